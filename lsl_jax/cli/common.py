@@ -1,0 +1,74 @@
+"""Options and output that the commands share."""
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+File = Annotated[
+    Path,
+    typer.Argument(
+        allow_dash=True, help="CSV, TSV, JSON Lines, .txt, Parquet or xlsx; - is standard input."
+    ),
+]
+Model = Annotated[Path, typer.Argument(help="A model folder.")]
+Out = Annotated[Path, typer.Option(help="The model folder to write.")]
+Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if it is not UTF-8.")]
+Seed = Annotated[int, typer.Option(help="The seed of all random choices.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?!\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?\s*$)"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(value: object) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
+
+
+def write_csv(table: "pd.DataFrame", added: "pd.DataFrame | None" = None) -> None:
+    """Print UTF-8 CSV: the input's columns, then the `added` ones.
+
+    An input column that has the name of an added one is kept as `input_NAME`. A cell that a
+    spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    import pandas as pd
+
+    if added is not None:
+        for name in added.columns.intersection(table.columns):
+            other = f"input_{name}"
+            while other in table.columns:
+                other = f"input_{other}"
+            table = table.rename(columns={name: other})
+        table = pd.concat([table, added.set_axis(table.index)], axis=1)
+    formula = re.compile(_FORMULA)
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
+
+    table = table.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
+    table.rename(columns=inert).to_csv(sys.stdout.buffer, index=False, encoding="utf-8")
+
+
+def print_results(results: dict[str, Any]) -> None:
+    """Print scalars one to a line, and each `{row: {column: scalar}}` as a table."""
+    import pandas as pd
+
+    def cell(value: object) -> str:
+        return f"{value:.4f}" if isinstance(value, float) else printable(value)
+
+    for name, value in results.items():
+        if not isinstance(value, dict):
+            print(f"{printable(name)}: {'-' if value is None else cell(value)}")
+        elif value:
+            rows = {
+                printable(row): {k: cell(v) for k, v in cells.items() if v is not None}
+                for row, cells in value.items()
+            }
+            table = pd.DataFrame(list(rows.values()), list(rows)).fillna("-")
+            print(f"{printable(name)}:\n{table.to_string()}")

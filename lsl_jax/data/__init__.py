@@ -1,0 +1,1 @@
+"""Reading, tokenizing, packing and batch order."""

@@ -1,0 +1,91 @@
+"""Texts to token ids, held in one flat array."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import tokenizers
+
+_TEXTS_PER_CALL = 4096
+_CHARACTERS_PER_TOKEN = 32
+"""A generous bound, by which a very long text is shortened before it is tokenized."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Texts end to end. Each starts with the `[CLS]` token and ends with `[SEP]`."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+    truncated: np.ndarray
+    """Whether each text lost its middle."""
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.ids[self.starts[index] : self.starts[index] + self.lengths[index]]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def cut(self, max_length: int) -> Self:
+        """The same texts, of which the longer ones keep only their start and their end."""
+        text, offset = unravel(self.lengths)
+        head = max_length // 2
+        kept = (offset < head) | (self.lengths[text] - offset <= max_length - head)
+        truncated = self.truncated | (self.lengths > max_length)
+        return type(self)(self.ids[kept], np.minimum(self.lengths, max_length), truncated)
+
+
+def unravel(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end: each element's run, and its offset in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+class Tokenizer:
+    """A `tokenizer.json`, set to neither pad nor truncate, and to read `[SEP]` in a text as text."""
+
+    def __init__(self, definition: str) -> None:
+        self.definition = definition
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Tokenizer, (self.definition,)
+
+    def __call__(self, texts: Sequence[str], max_length: int) -> Tokens:
+        """Tokenize; a text over `max_length` keeps its start and its end."""
+        side = max_length * _CHARACTERS_PER_TOKEN // 2
+
+        def tidy(text: str) -> str:
+            text = " ".join(text.split())
+            return text if len(text) <= 2 * side else f"{text[:side]} {text[-side:]}"
+
+        parts = []
+        for start in range(0, max(len(texts), 1), _TEXTS_PER_CALL):
+            chunk = [tidy(text) for text in texts[start : start + _TEXTS_PER_CALL]]
+            rows = [encoding.ids for encoding in self._backend.encode_batch_fast(chunk)]
+            ids = np.fromiter(chain.from_iterable(rows), np.int32)
+            lengths = np.fromiter(map(len, rows), np.int64)
+            part = Tokens(ids, lengths, np.zeros(len(rows), bool)).cut(max_length)
+            parts.append((part.ids, part.lengths, part.truncated))
+        return Tokens(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def word_ids(self, words: Sequence[str]) -> list[int]:
+        """The tokens of some words, each spelled as it would be in the middle of a text."""
+        return self._backend.encode(" " + " ".join(words), add_special_tokens=False).ids
+
+    def pieces(self, ids: np.ndarray) -> list[str]:
+        """What each token adds to a text: one that starts a word begins with a space."""
+        anchor = self.word_ids(["a"])
+        skip = len(self._backend.decode(anchor))
+        pairs = [[*anchor, token] for token in ids.tolist()]
+        return [text[skip:] for text in self._backend.decode_batch(pairs)]

@@ -1,0 +1,1 @@
+"""Input checks, label names, and fit, predict and save."""

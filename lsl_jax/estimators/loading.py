@@ -1,0 +1,18 @@
+"""Opening a saved model of any kind."""
+
+import os
+from typing import Any
+
+import lsl_jax
+from lsl_jax.errors import InputError
+from lsl_jax.estimators.folder import read_folder
+
+_CLASSES = {"few-label": "FewLabelClassifier", "multitask": "MultiTaskModel"}
+
+
+def load(folder: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` or `lsl-jax train` wrote to `folder`. Needs no network."""
+    kind, saved = read_folder(folder)
+    if kind not in _CLASSES:
+        raise InputError(f"{folder} holds a model of the unknown kind {kind!r}; upgrade lsl_jax.")
+    return getattr(lsl_jax, _CLASSES[kind]).from_saved(saved)

@@ -1,0 +1,1 @@
+"""One file per method: its parameters, loss and prediction. No I/O."""

@@ -1,0 +1,75 @@
+"""The encoder as the text methods use it: packed rows in, one vector for each text out."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lsl_jax.data.packing import Packed
+from lsl_jax.methods.base import Params
+from lsl_jax.models.bert import Bert
+
+
+class Encoded(NamedTuple):
+    vectors: Array
+    """`[rows, texts, width]`: the mean of the last layer over each text's own tokens."""
+    slots: Array
+    """`[rows, texts, slots, width]`: the last layer at each class slot."""
+    attention: Array | None
+    """As in `BertOutput`."""
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    bert: Bert
+
+    def __call__(
+        self,
+        params: Params,
+        packed: Packed,
+        *,
+        class_vectors: Array | None = None,
+        text_sees_slots: bool = True,
+        **options: Any,
+    ) -> Encoded:
+        """Encode each text as if it were alone. `options` go to `Bert`.
+
+        `class_vectors[classes, width]` are the input embeddings of the class slots. With
+        `text_sees_slots` off, slots read the text but leave its vector as it is without them.
+        """
+        mask = packed.segments[:, :, None] == packed.segments[:, None, :]
+        if not text_sees_slots:
+            mask &= packed.own[:, None, :] | ~packed.own[:, :, None]
+        if class_vectors is not None:
+            slots = packed.slots[..., None]
+            filling = class_vectors[packed.slots - 1]
+            options["edit_words"] = lambda words: jnp.where(slots > 0, filling, words)
+        output: Any = self.bert.apply(
+            {"params": params}, packed.ids, packed.positions, mask, **options
+        )
+        members = own_tokens(packed).astype(jnp.float32)
+        weights = members / jnp.maximum(members.sum(-1, keepdims=True), 1)
+        vectors = jnp.matmul(weights, output.hidden, precision="highest")
+        at_slots = jax.vmap(lambda row, columns: row[columns])(output.hidden, packed.slot_columns)
+        return Encoded(vectors, at_slots, output.attention)
+
+    def embed(self, params: Params, packed: Packed) -> Array:
+        return self(params, packed).vectors
+
+
+def own_tokens(packed: Packed) -> Array:
+    """`[rows, texts, length]`: true at each text's own tokens."""
+    numbers = jnp.arange(1, packed.texts.shape[1] + 1)
+    return (packed.segments[:, None, :] == numbers[:, None]) & packed.own[:, None, :]
+
+
+def received_attention(attention: Array, packed: Packed) -> Array:
+    """`[rows, length]`: the attention that each token gets from the tokens of its text."""
+    return (attention * packed.own[:, :, None]).sum(1)
+
+
+def join_rows(*parts: Any) -> Any:
+    """Batches of one structure as one, so that they share a pass through the encoder."""
+    return jax.tree.map(lambda *xs: jnp.concatenate(xs), *parts)

@@ -1,0 +1,1 @@
+"""Flax modules, which know nothing of files."""

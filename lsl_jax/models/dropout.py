@@ -1,0 +1,33 @@
+"""Dropout whose mask depends only on each row's key, and so not on the device count."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def _scramble(x: Array) -> Array:
+    """MurmurHash3's 32-bit finalizer."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+def keep_mask(row_keys: Array, shape: tuple[int, ...], rate: float, site: int | Array = 0) -> Array:
+    """Booleans of `shape`, false with probability `rate`. `row_keys` has `shape[0]` keys.
+
+    Each element hashes its own index, which fuses with the product that follows and costs a
+    fraction of Threefry. Give each use of the same keys its own `site`.
+    """
+    words = jax.random.key_data(row_keys)
+    seeds = _scramble(words[:, :1] + _scramble(words[:, 1:2] + jnp.asarray(site, jnp.uint32)))
+    index = jnp.arange(math.prod(shape[1:]), dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
+    return (_scramble(seeds ^ index) >= jnp.uint32(rate * (2**32 - 1))).reshape(shape)
+
+
+def dropout(x: Array, rate: float, row_keys: Array | None, site: int | Array = 0) -> Array:
+    """Inverted dropout on `x[rows, ...]`; the identity when `row_keys` is None."""
+    if row_keys is None or rate == 0:
+        return x
+    return jnp.where(keep_mask(row_keys, x.shape, rate, site), x * (1 / (1 - rate)), 0)

@@ -1,0 +1,94 @@
+"""A text encoder with its weights and its tokenizer."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lsl_jax.data.pretrained import read_config, read_model
+from lsl_jax.data.tokenizing import Tokenizer, Tokens
+from lsl_jax.errors import InputError, check_choice, check_integer
+from lsl_jax.methods.base import Params
+from lsl_jax.methods.encoding import TextEncoder
+from lsl_jax.models.bert import Bert, BertConfig
+from lsl_jax.models.bert_names import convert_config, convert_weights
+from lsl_jax.recipes.passes import any_batches, per_text
+from lsl_jax.training.devices import fast_dtype, has_fused_attention
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_SLOT_POSITIONS = 2
+
+
+def default_encoder(texts: Sequence[str]) -> str:
+    """The name of a small encoder that knows the language of the texts."""
+    from lsl_jax.data.language import is_english
+
+    return ENGLISH if is_english(texts) else MULTILINGUAL
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    config: BertConfig
+    params: Params
+    tokenizer: Tokenizer
+    max_length: int
+    precision: str
+
+    @classmethod
+    def load(
+        cls, name: str | os.PathLike[str], max_length: int | None = None, precision: str = "auto"
+    ) -> Self:
+        """Load a Hugging Face model by name or from a folder.
+
+        Args:
+            max_length: The most tokens to read of a text. By default 256, if the model allows.
+            precision: The type of the matrix products: float32, bfloat16, or auto for the faster.
+        """
+        check_choice("precision", precision, ("auto", "float32", "bfloat16"))
+        if not isinstance(name, str | os.PathLike) or not str(name):
+            raise InputError(f"encoder is {name!r}; give a Hugging Face name or a folder.")
+        source = read_config(str(name))
+        config = convert_config(source)
+        limit = config.positions - config.first_position - _SLOT_POSITIONS
+        max_length = min(256, limit) if max_length is None else max_length
+        check_integer("max_length", max_length, 8)
+        if max_length > limit:
+            raise InputError(f"max_length is {max_length}; this encoder allows up to {limit}.")
+        tensors, tokenizer = read_model(str(name))
+        params = convert_weights(source["model_type"], config, tensors)
+        return cls(str(name), config, params, Tokenizer(tokenizer), int(max_length), precision)
+
+    @property
+    def network(self) -> TextEncoder:
+        """The encoder's function, set up for this machine."""
+        dtype = fast_dtype() if self.precision == "auto" else self.precision
+        return TextEncoder(Bert(self.config, dtype, has_fused_attention(dtype)))
+
+    def tokenize(self, texts: Sequence[str]) -> Tokens:
+        return self.tokenizer(texts, self.max_length)
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """`[texts, width]`: the mean of the last layer over each text."""
+        if not len(texts):
+            return np.zeros((0, self.config.width), np.float32)
+        batches, members = any_batches(self.tokenize(texts)), np.arange(len(texts))
+        return per_text(self.network.embed, (self.params,), batches, members, "Embedding texts")
+
+    def settings(self) -> dict[str, Any]:
+        """As JSON values, all that `restore` needs besides `params` and the tokenizer."""
+        return {
+            "name": self.name,
+            "config": asdict(self.config),
+            "max_length": self.max_length,
+            "precision": self.precision,
+        }
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], params: Params, tokenizer: str) -> Self:
+        """The inverse of `(encoder.settings(), encoder.params, encoder.tokenizer.definition)`."""
+        fields = settings | {"config": BertConfig(**settings["config"])}
+        return cls(**fields, params=params, tokenizer=Tokenizer(tokenizer))

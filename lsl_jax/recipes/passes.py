@@ -1,0 +1,77 @@
+"""A pass over many texts without gradients: pack them, run a function, unpack the results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from lsl_jax.data.packing import Layout, Packed, pack, plan_rows
+from lsl_jax.data.tokenizing import Tokens
+from lsl_jax.training.inference import infer
+from lsl_jax.training.progress import track
+
+_SHORT = 128
+"""Attention costs more in longer rows, so texts within this length get rows of their own."""
+_BATCHES_WORTH_A_COMPILE = 16
+
+
+def rows_per_batch(layout: Layout) -> int:
+    """As many rows as stay in a CPU's cache, or as keep an accelerator busy."""
+    tokens = 1024 if jax.default_backend() == "cpu" else 16384
+    return max(tokens // layout.length, 1) * jax.local_device_count()
+
+
+def packed_batches(
+    tokens: Tokens,
+    members: np.ndarray,
+    layout: Layout,
+    rows: int | None = None,
+    shortlist: np.ndarray | None = None,
+) -> Iterator[Packed]:
+    """Batches of one shape that hold each of `members` once. `shortlist` has a row per text."""
+    rows = rows or rows_per_batch(layout)
+    plan = plan_rows(members, tokens.lengths, layout)
+    plan = np.pad(plan, [(0, -len(plan) % rows), (0, 0)])
+    for part in plan.reshape(-1, rows, layout.texts):
+        yield pack(tokens, part, layout, None if shortlist is None else shortlist[part - 1])
+
+
+def any_batches(tokens: Tokens, slots: int = 0) -> Iterator[Packed]:
+    """Batches for new texts, in shapes that suit their number and lengths."""
+    costs = tokens.lengths + Layout(0, 0, slots).extra
+    everything = np.arange(len(tokens))
+    if len(tokens) == 1:
+        length = max(32, 2 ** int(np.ceil(np.log2(costs[0]))))
+        yield from packed_batches(tokens, everything, Layout(length, 1, slots), rows=1)
+        return
+    short = costs <= _SHORT
+    batch = _SHORT * rows_per_batch(Layout(_SHORT, 1))
+    split = costs[short].sum() > _BATCHES_WORTH_A_COMPILE * batch
+    for members in (everything[short], everything[~short]) if split else (everything,):
+        if len(members):
+            layout = Layout.fitting(tokens.lengths[members], slots)
+            yield from packed_batches(tokens, members, layout)
+
+
+def per_text(
+    function: Any,
+    constants: tuple[Any, ...],
+    batches: Iterator[Packed],
+    members: np.ndarray,
+    title: str | None = None,
+) -> Any:
+    """`function`'s `[rows, texts, ...]` outputs as `[members, ...]`. `members` must ascend."""
+    gathered = None
+    with track(title, len(members)) as advance:
+        for packed, outputs in infer(function, constants, batches):
+            if gathered is None:
+                gathered = jax.tree.map(
+                    lambda x: np.empty((len(members), *x.shape[2:]), x.dtype), outputs
+                )
+            present = packed.texts > 0
+            places = np.searchsorted(members, packed.texts[present] - 1)
+            for whole, part in zip(*map(jax.tree.leaves, (gathered, outputs)), strict=True):
+                whole[places] = part[present]
+            advance(len(places))
+    return gathered

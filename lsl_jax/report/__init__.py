@@ -1,0 +1,1 @@
+"""Plots and views of a fitted model."""

@@ -1,0 +1,1 @@
+"""The pure step, the loop, devices and saved arrays."""

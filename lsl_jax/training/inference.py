@@ -1,0 +1,51 @@
+"""A function without gradients, run over fixed-shape batches on all local devices."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from lsl_jax.methods.base import AXIS, Batch
+from lsl_jax.training.devices import make_mesh, replicate, shard_rows
+
+
+@lru_cache(maxsize=64)
+def _compile(function: Callable[..., Any], owner: object, mesh: Mesh) -> Any:
+    def apply(constants: tuple[Any, ...], batch: Batch) -> Any:
+        return function(owner, *constants, batch)
+
+    rows = PartitionSpec(AXIS)
+    return jax.jit(
+        jax.shard_map(
+            apply, mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False
+        )
+    )
+
+
+def infer(
+    function: Any, constants: tuple[Any, ...], batches: Iterable[Batch]
+) -> Iterator[tuple[Batch, Any]]:
+    """Yield each batch with `function(*constants, batch)`, as NumPy arrays with the same rows.
+
+    `function` is a bound method of a hashable object, such as `method.predict`. Equal objects share
+    the compiled function. The next batch is prepared and queued while the device works.
+    """
+    mesh = make_mesh()
+    run = _compile(function.__func__, function.__self__, mesh)
+    constants = replicate(constants, mesh)
+
+    def fetch(batch: Batch, outputs: Any) -> tuple[Batch, Any]:
+        rows = len(jax.tree.leaves(batch)[0])
+        return batch, jax.tree.map(lambda x: np.asarray(x)[:rows], outputs)
+
+    waiting = None
+    for batch in batches:
+        queued = batch, run(constants, shard_rows(batch, mesh))
+        if waiting:
+            yield fetch(*waiting)
+        waiting = queued
+    if waiting:
+        yield fetch(*waiting)
