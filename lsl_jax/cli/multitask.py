@@ -1,0 +1,191 @@
+"""The commands of the multi-task job."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from lsl_jax.cli.common import (
+    EncoderName,
+    Encoding,
+    File,
+    Model,
+    Out,
+    Quiet,
+    Seed,
+    print_results,
+    write_csv,
+)
+from lsl_jax.errors import InputError
+
+Names = list[str] | None
+
+
+def _pairs(values: Names, option: str, example: str) -> dict[str, str]:
+    """Repeated NAME=VALUE options."""
+    pairs: dict[str, str] = {}
+    for name, _, value in (text.rpartition("=") for text in values or []):
+        if not name or name in pairs:
+            raise InputError(f"Give {option} once for each name, as in {option} {example}.")
+        pairs[name] = value
+    return pairs
+
+
+def _weights(values: Names, option: str) -> dict[str, float]:
+    pairs = _pairs(values, option, "is_like=3")
+    try:
+        return {name: float(value) for name, value in pairs.items()}
+    except ValueError:
+        raise InputError(f"{option} takes a number, as in {option} is_like=0.5.") from None
+
+
+def _renamed(value: Any, find: Callable[[str], str]) -> Any:
+    """A name, a list of names or a dict by name, as the file spells them. Nothing gives None."""
+    if isinstance(value, dict):
+        return {find(name): item for name, item in value.items()} or None
+    return [find(name) for name in value] if isinstance(value, list) else value and find(value)
+
+
+def train_multitask(
+    file: File,
+    out: Out,
+    task: Annotated[list[str], Option(help="A target column. Repeat it for each task.")],
+    method: Annotated[str, Option(help="mmoe, shared-bottom, omoe, ple or single-task.")] = "mmoe",
+    ignore: Annotated[Names, Option(help="A column that is no input. May be repeated.")] = None,
+    kind: Annotated[
+        Names,
+        Option(
+            help="COLUMN=KIND, in place of the inferred kind: number, category, id, list, date or "
+            "text; for a task, binary, multiclass or regression. May be repeated."
+        ),
+    ] = None,
+    engagement: Annotated[Names, Option(help="A task in the engagement group.")] = None,
+    satisfaction: Annotated[Names, Option(help="A task in the satisfaction group.")] = None,
+    task_weight: Annotated[Names, Option(help="TASK=WEIGHT, a factor on its loss.")] = None,
+    learn_weights: Annotated[bool, Option("--learn-weights", help="Learn task weights.")] = False,
+    position: Annotated[str | None, Option(help="The column of the slot that was shown.")] = None,
+    device: Annotated[str | None, Option(help="A column that alters position's effect.")] = None,
+    validation: Annotated[Path | None, Option(help="A file of validation rows.")] = None,
+    time: Annotated[str | None, Option(help="Hold out the latest rows by this column.")] = None,
+    group: Annotated[str | None, Option(help="Hold out whole groups of this column.")] = None,
+    validation_fraction: Annotated[float | None, Option(help="The share to hold out.")] = None,
+    allow_leak: Annotated[Names, Option(help="A column to use though it reveals a task.")] = None,
+    encoder: EncoderName = None,
+    shared_size: Annotated[int | None, Option(help="The width of the shared layer.")] = None,
+    experts: Annotated[int | None, Option(help="The number of experts.")] = None,
+    expert_size: Annotated[list[int] | None, Option(help="Repeat it for each layer.")] = None,
+    tower_size: Annotated[list[int] | None, Option(help="Repeat it for each layer.")] = None,
+    gate_dropout: Annotated[float | None, Option(help="A gate's chance to lose an expert.")] = None,
+    dropout: Annotated[float | None, Option(help="The rate on the shared layer.")] = None,
+    epochs: Annotated[float | None, Option(help="The most passes over the rows.")] = None,
+    batch_size: Annotated[int | None, Option(help="The rows in a step.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The peak rate.")] = None,
+    ensemble: Annotated[int | None, Option(help="How many networks to average.")] = None,
+    seed: Seed = 0,
+    encoding: Encoding = None,
+    quiet: Quiet = False,
+) -> None:
+    """Fit one model for several targets of a raw table. An empty target cell is "no label".
+
+    Prints each task's validation metrics and the experts' use, which experts.png in the model's
+    folder plots.
+    """
+    from lsl_jax.data.reading import find_column, read_table
+
+    if learn_weights and task_weight:
+        raise InputError("Give --learn-weights or --task-weight, not both.")
+    table = read_table(file, encoding)
+    kinds = _pairs(kind, "--kind", "zip=category")
+    named = {
+        option: _renamed(value, lambda name: find_column(table, name, option))  # noqa: B023
+        for option, value in {
+            "--task": task,
+            "--kind": kinds,
+            "--ignore": ignore,
+            "--engagement": engagement,
+            "--satisfaction": satisfaction,
+            "--task-weight": _weights(task_weight, "--task-weight"),
+            "--position": position,
+            "--device": device,
+            "--time": time,
+            "--group": group,
+            "--allow-leak": allow_leak,
+        }.items()
+    }
+    tasks, kinds, ignored = named["--task"], named["--kind"] or {}, named["--ignore"] or []
+    for name in set(ignored) & {*tasks, *kinds}:
+        raise InputError(f"{name!r} is ignored, and is also a task or has a kind; choose one.")
+    held_out = None if validation is None else read_table(validation, encoding)
+
+    from lsl_jax import MultiTaskModel
+    from lsl_jax.estimators.folder import check_destination
+
+    check_destination(out)
+    model = MultiTaskModel(
+        method=method,
+        columns={n: k for n, k in kinds.items() if n not in tasks}
+        | dict.fromkeys(ignored, "ignore"),
+        tasks={name: value for name, value in kinds.items() if name in tasks},
+        engagement=named["--engagement"],
+        satisfaction=named["--satisfaction"],
+        task_weights="learned" if learn_weights else named["--task-weight"],
+        position=named["--position"],
+        device=named["--device"],
+        time=named["--time"],
+        group=named["--group"],
+        validation_fraction=validation_fraction,
+        allow_leaks=named["--allow-leak"],
+        encoder=encoder,
+        shared_size=shared_size,
+        experts=experts,
+        expert_sizes=expert_size,
+        tower_sizes=tower_size,
+        gate_dropout=gate_dropout,
+        dropout=dropout,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        ensemble=ensemble,
+        seed=seed,
+        verbose=not quiet,
+    )
+    pair = None if held_out is None else (held_out, held_out)
+    model.fit(table.drop(columns=tasks), table[tasks], pair).save(out)
+    model.plot_expert_utilization().savefig(out / "experts.png")
+    summary = model.summary_
+    print_results(
+        {"validation": summary["validation"], "expert_utilization": summary["utilization"]}
+    )
+    if not quiet:
+        typer.echo(f"Saved the model in {out}.", err=True)
+
+
+def rank(
+    model: Model,
+    file: File,
+    weight: Annotated[
+        list[str],
+        Option(
+            help="NAME=WEIGHT for a task, a group or TASK=CLASS. It may be negative. Repeat it."
+        ),
+    ],
+    by: Annotated[Names, Option(help="A column that identifies a query. May be repeated.")] = None,
+    top: Annotated[int | None, Option(help="How many rows to keep of each query.")] = None,
+    combine: Annotated[str, Option(help="sum, or product with the weights as powers.")] = "sum",
+    encoding: Encoding = None,
+    quiet: Quiet = False,
+) -> None:
+    """Print each query's candidates as CSV, best first, with their score and rank."""
+    from lsl_jax import load
+    from lsl_jax.data.reading import read_table
+    from lsl_jax.training.progress import showing
+
+    weights, table = _weights(weight, "--weight"), read_table(file, encoding)
+    ranker = load(model)
+    if ranker.kind != "multitask":
+        raise InputError(f"{model} holds a {ranker.kind} model; give a multitask one.")
+    with showing(not quiet):
+        ranks = ranker.rank_table(table, weights, by, top, combine)
+    write_csv(table.iloc[ranks.index], ranks)

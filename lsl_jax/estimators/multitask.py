@@ -1,0 +1,265 @@
+"""The estimator for several targets in one raw table, each of which may be sparsely labeled."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from lsl_jax.data.tasks import read_labels
+from lsl_jax.errors import InputError, check_integer
+from lsl_jax.estimators.base import Estimator
+from lsl_jax.estimators.folder import Saved
+from lsl_jax.estimators.multitask_fit import fit_ranker
+from lsl_jax.estimators.multitask_rows import prepare
+from lsl_jax.estimators.multitask_settings import checked_settings
+from lsl_jax.estimators.ranking import Formula, ordered, query_numbers
+from lsl_jax.estimators.tables import as_frame, as_names, check_aligned
+from lsl_jax.estimators.task_scores import task_scores
+from lsl_jax.recipes.ranker import FittedRanker
+from lsl_jax.training.progress import showing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class MultiTaskModel(Estimator):
+    """One network for several binary, multiclass and regression targets, from a raw table.
+
+    A setting that would do nothing is an error. None leaves the choice to the fit.
+
+    Args:
+        method: `mmoe`, `shared-bottom`, `omoe`, `ple` or `single-task`.
+        columns: Kinds in place of the inferred ones: `number`, `category`, `id`, `list`, `date`,
+            `text` or `ignore`. `list:COLUMN` and `id:COLUMN` share that id column's embeddings.
+        tasks: Likewise `binary`, `binary:POSITIVE_LABEL`, `multiclass` or `regression`.
+        engagement, satisfaction: The tasks of each group, which `rank` can weigh as one.
+        task_weights: A factor on each named task's loss, or `learned`.
+        position: The column of the slot where a row was shown. It feeds a shallow tower on the
+            engagement tasks while training, and is not used to predict.
+        device: A column on which the effect of position depends.
+        time: Hold out the latest rows by this column. That is the default for a table that is
+            sorted by a date; any other is split at random.
+        group: Hold out whole groups of this column.
+        validation_fraction: The share of the labeled rows to hold out.
+        allow_leaks: Columns to use although they give a target away.
+        encoder: For text columns, a Hugging Face name or a folder.
+        shared_size, experts, expert_sizes, tower_sizes: By default 64, 4, `[32]` and `[16]`.
+        gate_dropout, dropout: By default 0.1 each; the second is on the shared layer.
+        epochs: The most passes over the rows; by default 8, or more for a small table.
+        ensemble: How many networks to train and average.
+        verbose: Show the kinds and the progress on standard error.
+
+    Attributes:
+        columns_, tasks_: Each one's kind, in words.
+        classes_: The labels of each task that has classes. A binary task's second is positive.
+        validation_: Each task's metrics on the validation rows, and the step whose weights it uses.
+        task_weights_: The given or the learned ones.
+        position_bias_: What the tower adds to each logit, by position and device.
+        history_: Each task's validation loss, round by round.
+        summary_: All that the fit found as JSON values, including `split` and `leaks`.
+    """
+
+    kind = "multitask"
+
+    def __init__(
+        self,
+        *,
+        method: str = "mmoe",
+        columns: Mapping[str, str] | None = None,
+        tasks: Mapping[str, str] | None = None,
+        engagement: Sequence[str] | None = None,
+        satisfaction: Sequence[str] | None = None,
+        task_weights: Mapping[str, float] | str | None = None,
+        position: str | None = None,
+        device: str | None = None,
+        time: str | None = None,
+        group: str | None = None,
+        validation_fraction: float | None = None,
+        allow_leaks: Sequence[str] | None = None,
+        encoder: str | os.PathLike[str] | None = None,
+        shared_size: int | None = None,
+        experts: int | None = None,
+        expert_sizes: Sequence[int] | None = None,
+        tower_sizes: Sequence[int] | None = None,
+        gate_dropout: float | None = None,
+        dropout: float | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        ensemble: int | None = None,
+        seed: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.columns = columns
+        self.tasks = tasks
+        self.engagement = engagement
+        self.satisfaction = satisfaction
+        self.task_weights = task_weights
+        self.position = position
+        self.device = device
+        self.time = time
+        self.group = group
+        self.validation_fraction = validation_fraction
+        self.allow_leaks = allow_leaks
+        self.encoder = encoder
+        self.shared_size = shared_size
+        self.experts = experts
+        self.expert_sizes = expert_sizes
+        self.tower_sizes = tower_sizes
+        self.gate_dropout = gate_dropout
+        self.dropout = dropout
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.ensemble = ensemble
+        self.seed = seed
+        self.verbose = verbose
+
+    def fit(self, features: Any, targets: Any, validation: Any = None) -> Self:
+        """Learn each column of `targets`, in which a missing cell is "no label".
+
+        `validation` is a pair `(features, targets)`. Without it, some rows are held out.
+        """
+        settings = self.get_params()
+        design, plan = checked_settings(settings, validation is not None)
+        with showing(self.verbose):
+            prepared = prepare(features, targets, validation, settings)
+            return self._keep(*fit_ranker(prepared, design, plan, settings))
+
+    def _keep(self, ranker: FittedRanker, summary: dict[str, Any]) -> Self:
+        self.ranker_, self.summary_ = ranker, summary
+        self.columns_ = {
+            name: str(column) for name, column in ranker.inputs.features.columns.items()
+        }
+        self.tasks_ = {task.name: str(task) for task in ranker.tasks}
+        self.classes_ = {task.name: task.classes for task in ranker.tasks if task.classes}
+        self.validation_ = pd.DataFrame(summary["validation"].values(), list(self.tasks_))
+        self.task_weights_, self.history_ = summary["task_weights"], summary["history"]
+        self.position_bias_ = pd.DataFrame(summary["position_bias"])
+        return self
+
+    def _frame(self, features: Any, name: str = "features", by: Any = None) -> pd.DataFrame:
+        check_is_fitted(self)
+        return as_frame(features, name, [*self.columns_, *self.tasks_, *as_names(by)])
+
+    def predict(self, features: Any) -> pd.DataFrame:
+        """A column per task: the positive label's probability, the likeliest class, or the amount."""
+        frame = self._frame(features)
+        pairs = zip(self.ranker_.tasks, self.ranker_(frame)[0], strict=True)
+        return pd.DataFrame({task.name: task.answer(values) for task, values in pairs}, frame.index)
+
+    def predict_proba(self, features: Any) -> pd.DataFrame:
+        """A column `task=label` for each class of each task that has classes."""
+        frame, columns = self._frame(features), {}
+        for task, values in zip(self.ranker_.tasks, self.ranker_(frame)[0], strict=True):
+            columns |= task.by_class(values)
+        return pd.DataFrame(columns, frame.index)
+
+    def rank(
+        self,
+        candidates: Any,
+        weights: Mapping[str, float],
+        by: str | Sequence[str] | None = None,
+        top: int | None = None,
+        combine: str = "sum",
+    ) -> pd.DataFrame:
+        """The `top` candidates of each query, best first, with `score` and `rank` added.
+
+        Args:
+            weights: By task, by group, or by `task=label` for one class. They may be negative.
+            by: The columns that identify a query. Without any, all rows compete.
+            combine: `sum` of weight times prediction, or `product` of prediction to the weight.
+        """
+        frame = self._frame(candidates, "candidates", by)
+        ranks = self.rank_table(frame, weights, by, top, combine)
+        best = frame.iloc[ranks.index].rename(columns={name: f"input_{name}" for name in ranks})
+        return pd.concat([best, ranks.set_axis(best.index)], axis=1)
+
+    def rank_table(
+        self, table: pd.DataFrame, weights: Any, by: Any, top: int | None, combine: str
+    ) -> pd.DataFrame:
+        """`score` and `rank`, indexed by the position in `table` of each row that is kept."""
+        frame = self._frame(table, "candidates", by)
+        if top is not None:
+            check_integer("top", top, 1)
+        formula = Formula(self.ranker_.tasks, self.summary_["groups"], weights, combine)
+        queries = query_numbers(frame, by)
+        return ordered(*formula(self.ranker_(frame)[0]), queries, top)
+
+    def evaluate(self, features: Any, targets: Any, by: Any = None, top: int = 10) -> pd.DataFrame:
+        """A row of metrics per task. With `by`, also AUC and NDCG at `top` within each query."""
+        frame, targets = self._frame(features, by=by), self._frame(targets, "targets")
+        scores = self._evaluate(frame, targets, by, top)["tasks"]
+        return pd.DataFrame(scores.values(), list(scores))
+
+    def _evaluate(
+        self, frame: pd.DataFrame, targets: pd.DataFrame, by: Any, top: int
+    ) -> dict[str, Any]:
+        check_aligned(frame, targets)
+        check_integer("top", top, 1)
+        tasks, queries = self.ranker_.tasks, query_numbers(frame, by) if as_names(by) else None
+        labels = read_labels(tasks, targets)
+        if np.isnan(labels).all():
+            raise InputError(
+                f"No row has a label; give a column for any of: {', '.join(self.tasks_)}."
+            )
+        predictions, utilization = self.ranker_(frame)
+        scores = {
+            task.name: task_scores(task, labels[:, k], predictions[k], queries, top)
+            for k, task in enumerate(tasks)
+        }
+        return {
+            "rows": len(frame),
+            "tasks": scores,
+            "expert_utilization": utilization.to_dict("index"),
+        }
+
+    def score(self, features: Any, targets: Any) -> float:
+        """The mean over the tasks of AUC, or of R² for regression, for scikit-learn's searches."""
+        scores = self.evaluate(features, targets).reindex(columns=["auc", "r2"])
+        return float(scores.astype(float).mean(axis=1).mean())
+
+    def expert_utilization(self, features: Any = None) -> pd.DataFrame:
+        """Each task's mean gate weights, over `features` or else over the validation rows."""
+        check_is_fitted(self)
+        if features is None:
+            return pd.DataFrame.from_dict(self.summary_["utilization"], "index")
+        return self.ranker_(self._frame(features))[1]
+
+    def plot_expert_utilization(self, features: Any = None) -> "Figure":
+        from lsl_jax.report.experts import plot_utilization
+
+        return plot_utilization(self.expert_utilization(features))
+
+    def predict_table(self, table: pd.DataFrame, probabilities: bool = False) -> pd.DataFrame:
+        frame, columns = self._frame(table), {}
+        for task, values in zip(self.ranker_.tasks, self.ranker_(frame)[0], strict=True):
+            what = "probability" if task.kind == "binary" else "prediction"
+            columns[f"{task.name}_{what}"] = task.answer(values)
+            if task.kind == "multiclass":
+                columns[f"{task.name}_confidence"] = values.max(axis=1)
+            columns |= task.by_class(values) if probabilities else {}
+        return pd.DataFrame(columns, frame.index)
+
+    def evaluate_table(
+        self, table: pd.DataFrame, by: Any = None, top: int | None = None
+    ) -> dict[str, Any]:
+        if top is not None and not as_names(by):
+            raise InputError("--top does nothing without --by; name the column of queries.")
+        frame = self._frame(table, by=by)
+        return self._evaluate(frame, frame, by, 10 if top is None else top)
+
+    def to_saved(self) -> Saved:
+        settings, arrays, tokenizer = self.ranker_.export()
+        config = {"settings": self.get_params(), "ranker": settings, "summary": self.summary_}
+        return Saved(config, arrays, tokenizer)
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> Self:
+        ranker = FittedRanker.restore(saved.config["ranker"], saved.arrays, saved.tokenizer)
+        model = cls(**saved.config["settings"] | {"verbose": False})
+        return model._keep(ranker, saved.config["summary"])

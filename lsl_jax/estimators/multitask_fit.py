@@ -1,0 +1,88 @@
+"""The stages of a multi-task fit, from parsed rows to a network and what the fit found."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lsl_jax.data.positions import Positions
+from lsl_jax.estimators.multitask_rows import Prepared
+from lsl_jax.estimators.multitask_settings import biased_tasks, fixed_weights, task_groups
+from lsl_jax.estimators.task_scores import task_scores
+from lsl_jax.methods.multitask import MultiTask
+from lsl_jax.models.ranker import PositionTower
+from lsl_jax.recipes.multitask import Plan, Snapshot, as_batch, fit_tasks, make_memory
+from lsl_jax.recipes.multitask_networks import Design, build_ranker
+from lsl_jax.recipes.ranker import FittedRanker
+from lsl_jax.recipes.table_inputs import TableInputs
+
+
+def _position_bias(
+    positions: Positions, snapshots: list[Snapshot], biased: dict[str, int]
+) -> list[dict[str, Any]]:
+    """What the tower adds to each task's logit, by position and device."""
+    shifts = {}
+    for index, (name, task) in enumerate(biased.items()):
+        towers = [(params["position"], shares[task]) for params, shares, _ in snapshots]
+        shifts[name] = sum(
+            s * (t["position"][:, None] + t["crossed"])[..., index] for t, s in towers
+        )
+    devices = list(enumerate(positions.devices, 1)) or [(0, "any")]
+    return [
+        {"position": position, "device": device} | {n: float(s[p, d]) for n, s in shifts.items()}
+        for p, position in enumerate(positions.positions, 2)
+        for d, device in devices
+    ]
+
+
+def fit_ranker(
+    prepared: Prepared, design: Design, plan: Plan, settings: dict[str, Any]
+) -> tuple[FittedRanker, dict[str, Any]]:
+    """The fitted network, and as JSON values what `MultiTaskModel` shows as attributes."""
+    columns, tasks, training, validation, folds, split, leaks = prepared
+    names, groups = [task.name for task in tasks], task_groups(settings, tasks)
+    weights = fixed_weights(settings["task_weights"], tasks)
+    biased = () if settings["position"] is None else biased_tasks(groups, tasks)
+
+    encoders, inputs = TableInputs.fit(
+        columns, training.table, tasks, training.labels, folds, settings["encoder"]
+    )
+    held_out = encoders.encode(validation.table, len(validation.labels))
+    batches = [as_batch(inputs, training.labels), as_batch(dict(held_out), validation.labels)]
+    network = build_ranker(design, encoders.features, tasks)
+    positions = Positions.fit(training.position, training.device)
+    if biased:
+        network = replace(
+            network, position=PositionTower(*positions.shape, len(biased)), biased=biased
+        )
+        # Rounds are judged with the position, or those that absorb its effect would win.
+        for batch, rows in zip(batches, (training, validation), strict=True):
+            batch["inputs"] |= positions.encode(rows.position, rows.device)
+    learned = isinstance(settings["task_weights"], str)
+    method = MultiTask(network, tuple(task.kind for task in tasks), learned)
+    memory = make_memory(tasks, training.labels, weights)
+    snapshots, history = fit_tasks(method, memory, batches[0], batches[1], plan)
+
+    ranker = FittedRanker(design, tasks, encoders, snapshots, memory["offsets"])
+    predictions, utilization = ranker.apply(held_out)
+    if learned:
+        weights = sum(shares * np.exp(-params["uncertainty"]) for params, shares, _ in snapshots)
+    steps = sum(shares * step for _, shares, step in snapshots)
+    return ranker, {
+        "groups": groups,
+        "split": split,
+        "leaks": [leak._asdict() for leak in leaks],
+        "task_weights": dict(zip(names, weights.tolist(), strict=True)),
+        "history": [
+            row | {"losses": dict(zip(names, row["losses"], strict=True))} for row in history
+        ],
+        "validation": {
+            task.name: task_scores(task, validation.labels[:, k], predictions[k], None, 0)
+            | {"step": round(float(np.asarray(steps)[k]))}
+            for k, task in enumerate(tasks)
+        },
+        "utilization": utilization.to_dict("index"),
+        "position_bias": _position_bias(positions, snapshots, {names[k]: k for k in biased})
+        if biased
+        else [],
+    }

@@ -1,0 +1,153 @@
+"""From `MultiTaskModel.fit`'s arguments to parsed training and validation rows."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lsl_jax.data import splits
+from lsl_jax.data.cells import Cells, read_keys
+from lsl_jax.data.columns import (
+    Column,
+    Table,
+    infer_columns,
+    read_columns,
+    require_columns,
+    take_rows,
+    time_column,
+)
+from lsl_jax.data.leaks import Leak, find_leaks
+from lsl_jax.data.tasks import Task, infer_tasks, read_labels
+from lsl_jax.errors import InputError
+from lsl_jax.estimators.tables import as_frame, as_mapping, as_names, check_aligned
+from lsl_jax.training.progress import note
+
+_FEWEST_ROWS = 10
+
+
+class Rows(NamedTuple):
+    table: Table
+    labels: np.ndarray
+    position: Cells
+    device: Cells
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        where = (self.position.take(rows), self.device.take(rows))
+        return Rows(take_rows(self.table, rows), self.labels[rows], *where)
+
+
+class Prepared(NamedTuple):
+    columns: dict[str, Column]
+    tasks: list[Task]
+    training: Rows
+    validation: Rows
+    folds: np.ndarray
+    split: str
+    leaks: list[Leak]
+
+
+def _where(frame: pd.DataFrame, settings: dict[str, Any]) -> list[Cells]:
+    """The position and the device. Either is missing throughout if it has no column."""
+    nowhere = Cells(np.full(len(frame), -1, np.int32))
+    names = settings["position"], settings["device"]
+    return [read_keys(frame[name]) if name in frame else nowhere for name in names]
+
+
+def _kinds(features: pd.DataFrame, settings: dict[str, Any]) -> dict[str, str]:
+    for role in ("position", "device", "time", "group", "allow_leaks"):
+        require_columns(as_names(settings[role]), features.columns, role)
+    kinds = as_mapping(settings["columns"], "columns")
+    if (position := settings["position"]) is not None:
+        if kinds.setdefault(position, "ignore") != "ignore":
+            raise InputError(f"{position!r} is the position, which is no input; give it no kind.")
+    return kinds
+
+
+def _places(
+    features: pd.DataFrame, columns: dict[str, Column], table: Table, settings: dict[str, Any]
+) -> tuple[np.ndarray, str]:
+    """Each row's place in the order whose end is held out, and what that order is."""
+    time, group, seed = settings["time"], settings["group"], settings["seed"]
+    if group is not None:
+        groups = splits.groups_of(read_keys(features[group]))
+        return splits.by_group(groups, seed), f"by group, {group!r}"
+    if (time := time or splits.time_order(columns, table)) is not None:
+        times = time_column(time, features[time], columns[time]).values
+        return splits.by_time(times), f"by time, {time!r}"
+    return splits.by_group(splits.copy_groups(table), seed), "at random"
+
+
+def _report_leaks(leaks: list[Leak], allowed: list[str]) -> None:
+    leaks = [leak for leak in leaks if leak.column not in allowed]
+    for certain in (True, False):
+        if not (found := [leak for leak in leaks if leak.certain == certain]):
+            continue
+        fix = (
+            "Ignore a column that is not known when predicting (--ignore, or the kind 'ignore'), "
+            "and allow one that is (--allow-leak, or allow_leaks)."
+        )
+        if certain:
+            pairs = ", ".join(f"{leak.column!r} gives {leak.task!r} away" for leak in found[:10])
+            raise InputError(f"Column {pairs}. {fix}")
+        pairs = ", ".join(
+            f"{x.column!r} explains {x.explained:.0%} of {x.task!r}" for x in found[:10]
+        )
+        warnings.warn(f"On its own, column {pairs}. {fix}", stacklevel=4)
+
+
+def _given_validation(
+    validation: Any, columns: dict[str, Column], tasks: list[Task], settings: dict[str, Any]
+) -> Rows:
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise InputError("validation is not a pair; give (features, targets).")
+    features = as_frame(validation[0], "validation[0]", columns)
+    targets = as_frame(validation[1], "validation[1]", [task.name for task in tasks])
+    check_aligned(features, targets)
+    require_columns([task.name for task in tasks], targets.columns, "validation")
+    labels = read_labels(tasks, targets)
+    if np.isnan(labels).all():
+        raise InputError("The validation rows have no labels; give some, or leave them out.")
+    return Rows(read_columns(features, columns), labels, *_where(features, settings))
+
+
+def prepare(features: Any, targets: Any, validation: Any, settings: dict[str, Any]) -> Prepared:
+    """Infer the kinds, name any leak, and split. Nothing here compiles."""
+    features, targets = as_frame(features, "features"), as_frame(targets, "targets")
+    check_aligned(features, targets)
+    tasks = infer_tasks(targets, as_mapping(settings["tasks"], "tasks"))
+    labels = read_labels(tasks, targets)
+    if (labeled := (~np.isnan(labels)).any(axis=1)).sum() < _FEWEST_ROWS:
+        raise InputError(f"Only {labeled.sum()} rows have a label; give at least {_FEWEST_ROWS}.")
+    columns, table = infer_columns(features, _kinds(features, settings))
+    if not table:
+        raise InputError("No column is left to learn from; give one that varies and is no row id.")
+    if settings["encoder"] is not None and "text" not in [c.kind for c in columns.values()]:
+        raise InputError("encoder does nothing, as no column is text; drop it, or give that kind.")
+    for title, described in [("Tasks", {task.name: task for task in tasks}), ("Columns", columns)]:
+        note("\n  ".join([f"{title}:", *(f"{name!r}: {what}" for name, what in described.items())]))
+
+    originals = np.unique(splits.copy_groups(table), return_index=True)[1]
+    leaks = find_leaks(columns, table, tasks, labels, originals)
+    _report_leaks(leaks, as_names(settings["allow_leaks"]))
+
+    rows = Rows(table, labels, *_where(features, settings))
+    places, split = _places(features, columns, table, settings)
+    held = np.zeros(len(labels), bool)
+    if validation is None:
+        held[labeled] = splits.hold_out(places[labeled], settings["validation_fraction"], split)
+        others = rows.take(np.flatnonzero(held))
+    else:
+        others, split = _given_validation(validation, columns, tasks, settings), "as given"
+    kept = np.flatnonzero(labeled & ~held)
+    for task, column in zip(tasks, labels[kept].T, strict=True):
+        if np.isnan(column).all():
+            raise InputError(
+                f"Splitting {split}, leaves no training label for {task.name!r}; split by another "
+                "column, or give validation rows."
+            )
+    note(
+        f"{len(kept):,} labeled rows to train on, and {len(others.labels):,} to validate, {split}."
+    )
+    folds = splits.folds_of(places[kept])
+    return Prepared(columns, tasks, rows.take(kept), others, folds, split, leaks)

@@ -1,0 +1,218 @@
+"""Training several tasks at once, where each task keeps the weights from its own best round."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from lsl_jax.data.features import Inputs
+from lsl_jax.data.tasks import Task
+from lsl_jax.methods.base import Batch, Memory, Params
+from lsl_jax.methods.multitask import MultiTask
+from lsl_jax.models.mmoe import Mixed
+from lsl_jax.training.inference import infer
+from lsl_jax.training.loop import Feed, train
+from lsl_jax.training.optimizer import Schedule
+from lsl_jax.training.step import State
+
+_ROUNDS, _PATIENCE = 10, 3
+_EPOCHS, _FEWEST_STEPS = 8, 500
+_ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long and how fast to train. None suits the choice to the number of rows."""
+
+    epochs: float | None = None
+    batch_size: int | None = None
+    learning_rate: float = 5e-3
+    ensemble: int = 1
+    seed: int = 0
+
+
+class Snapshot(NamedTuple):
+    params: Params
+    shares: np.ndarray
+    """Its share in each task's logits."""
+    step: int
+
+
+def as_batch(inputs: Inputs, labels: np.ndarray) -> Batch:
+    return {"inputs": inputs, "labels": np.nan_to_num(labels), "known": ~np.isnan(labels)}
+
+
+def _take(batch: Batch, rows: np.ndarray) -> Batch:
+    return jax.tree.map(lambda x: x.take(rows, axis=0), batch)
+
+
+def make_memory(tasks: list[Task], labels: np.ndarray, weights: np.ndarray) -> Memory:
+    """Each head's base rate, the ridge strengths, and `weights` raised for the harder-pressed tasks.
+
+    A task with few labels, or with one rare class, has a small loss and would be crowded out of the
+    shared layers. Evening that out in full would let its noise in, so the factor is a root.
+    """
+    offsets, entropies = [], []
+    for task, column in zip(tasks, labels.T, strict=True):
+        if task.kind == "regression":
+            offsets.append(np.zeros(1, np.float32))
+            entropies.append(0.5)
+            continue
+        counts = np.bincount(column[~np.isnan(column)].astype(int), minlength=len(task.classes))
+        logs = np.log((counts + 0.5) / (counts + 0.5).sum(), dtype=np.float32)
+        offsets.append(np.diff(logs) if task.kind == "binary" else logs)
+        entropies.append(-np.exp(logs) @ logs)
+    rows = len(labels)
+    labeled = (~np.isnan(labels)).sum(axis=0).clip(min=1) / rows
+    ridge = {
+        "attributes": min(1000 / rows, 5e-3),
+        "ids": min(600 / rows, 5e-3),
+        "linear": 30 / rows,
+        "kernel": 3 / rows,
+    }
+    return {
+        "offsets": offsets,
+        "weights": (weights / np.sqrt(labeled * entropies)).astype(np.float32),
+        "ridge": jax.tree.map(np.float32, ridge),
+    }
+
+
+def shuffled(batch: Batch, size: int, seed: int) -> Feed:
+    """`size` rows a step, pass after pass over the rows that have a label, each in a new order."""
+    members = np.flatnonzero(batch["known"].any(axis=1))
+
+    @lru_cache(maxsize=2)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch]).permutation(members)
+
+    def feed(step: int) -> Batch:
+        epoch, start = divmod(step * size, len(members))
+        rows = order(epoch)[start : start + size]
+        return _take(batch, np.append(rows, order(epoch + 1)[: size - len(rows)]))
+
+    return feed
+
+
+def score(method: MultiTask, params: Params, memory: Memory, batch: Batch) -> tuple[Mixed, Any]:
+    """`method.score` over any number of rows, in a few shapes so that it seldom compiles."""
+    count, memory = len(batch["known"]), {"offsets": memory["offsets"]}
+    size = min(_ROWS_AT_ONCE, 8 ** int(np.ceil(np.log2(max(count, 64)) / 3)))
+
+    def parts() -> Iterator[Batch]:
+        for start in range(0, count, size):
+            yield _take(batch, np.arange(start, start + size) % count)
+
+    outputs = [output for _, output in infer(method.score, (params, memory), parts())]
+    return jax.tree.map(lambda *xs: np.concatenate(xs)[:count], *outputs)
+
+
+def predict(method: MultiTask, snapshots: list[Snapshot], memory: Memory, inputs: Inputs) -> Mixed:
+    """Each task's logits and gates, from its own snapshots."""
+    batch = as_batch(inputs, np.full((len(inputs["dense"]), len(method.kinds)), np.nan, np.float32))
+    total = None
+    for params, shares, _ in snapshots:
+        mixed, _ = score(method, params, memory, batch)
+        part = Mixed(tuple(map(np.multiply, mixed.logits, shares)), mixed.gates * shares[:, None])
+        total = part if total is None else jax.tree.map(np.add, total, part)
+    assert total is not None
+    return total
+
+
+class BestRounds:
+    """Keeps, for each task, the last round that is not clearly worse than its best.
+
+    A few validation labels make a lucky early round likely, so "clearly" is a standard error of the
+    row-by-row difference. A task with no validation labels keeps the last round.
+    """
+
+    def __init__(self, known: np.ndarray) -> None:
+        self._known = known
+        self._best: dict[int, np.ndarray] = {}
+        self._kept: dict[int, tuple[int, Params]] = {}
+        self._idle = 0
+
+    def update(self, step: int, params: Params, losses: np.ndarray) -> bool:
+        """Whether every task has been clearly past its best for some rounds."""
+        self._idle += 1
+        for task, known in enumerate(self._known.T):
+            ours = losses[known, task].astype(np.float64)
+            gaps = ours - self._best.setdefault(task, ours)
+            if gaps.sum() < 0:
+                self._best[task] = ours
+            if len(gaps) < 2 or gaps.mean() <= gaps.std() / np.sqrt(len(gaps)):
+                self._kept[task], self._idle = (step, params), 0
+        return self._idle >= _PATIENCE
+
+    def snapshots(self, share: float) -> list[Snapshot]:
+        steps = np.array([self._kept[task][0] for task in range(len(self._kept))])
+        return [
+            Snapshot(params, np.float32(share) * (steps == step), step)
+            for step, params in dict(self._kept.values()).items()
+        ]
+
+
+def make_schedule(plan: Plan, rows: int) -> tuple[Schedule, int]:
+    """The schedule and the batch size. The steps are rounded so that the loop scans ten a call."""
+    size = min(rows, plan.batch_size or int(np.clip(2 ** np.round(np.log2(rows / 200)), 32, 512)))
+    steps = max(1, round((plan.epochs or _EPOCHS) * rows / size))
+    steps = max(steps, _FEWEST_STEPS) if plan.epochs is None else steps
+    schedule = Schedule(
+        steps=round(steps, -2 if steps >= 500 else -1 if steps >= 50 else 0),
+        learning_rate=plan.learning_rate,
+        group_rates=(("position", 10 * plan.learning_rate), ("uncertainty", 0.02)),
+        rounds=_ROUNDS,
+        warmup=0.03,
+        final_rate=0.2,
+        weight_decay=0.1,
+        average_from=0.0,
+        average_power=3.0,
+    )
+    return schedule, size
+
+
+@lru_cache(maxsize=16)
+def _compile_init(method: MultiTask) -> Any:
+    """It runs once, so it is compiled without optimizing, and with the quickest generator."""
+    return jax.jit(
+        lambda seed, inputs: method.init(jax.random.key(seed, impl="unsafe_rbg"), inputs),
+        compiler_options={"xla_backend_optimization_level": 0},
+    )
+
+
+def fit_tasks(
+    method: MultiTask, memory: Memory, training: Batch, validation: Batch, plan: Plan
+) -> tuple[list[Snapshot], list[dict[str, Any]]]:
+    """The snapshots to predict with, and each round's mean validation loss by task."""
+    schedule, size = make_schedule(plan, int(training["known"].any(axis=1).sum()))
+    counts = validation["known"].sum(axis=0)
+    history = []
+
+    def fit_member(member: int) -> list[Snapshot]:
+        seed = int(np.random.SeedSequence([plan.seed, member]).generate_state(1)[0] // 2)
+        best, judged = BestRounds(validation["known"]), set()
+
+        def judge(state: State) -> bool:
+            step, params = int(state.step), jax.tree.map(np.array, state.weights)
+            if step in judged:
+                return True
+            judged.add(step)
+            losses = score(method, params, memory, validation)[1]
+            means = [
+                float(s / n) if n else None for s, n in zip(losses.sum(0), counts, strict=True)
+            ]
+            history.append({"member": member, "step": step, "losses": means})
+            return best.update(step, params, losses)
+
+        params = _compile_init(method)(seed, _take(training["inputs"], np.arange(1)))
+        feed = shuffled(training, size, seed)
+        judge(
+            train(
+                method, schedule, params, lambda _: feed, seed=seed, memory=memory, stop=judge
+            ).state
+        )
+        return best.snapshots(1 / plan.ensemble)
+
+    return [kept for member in range(plan.ensemble) for kept in fit_member(member)], history
