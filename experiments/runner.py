@@ -37,13 +37,15 @@ def run_once(table: str, cell: dict[str, Any], measure: Callable[[], dict[str, A
     print(line, file=sys.stderr)
 
 
-def summary(table: str, index: list[str], columns: str, value: str, digits: int = 1) -> str:
-    """A Markdown table of `mean ± standard deviation (runs)`; cells with no run stay empty."""
+def summary(
+    table: str | list[dict[str, Any]], index: list[str], columns: str, value: str, digits: int = 1
+) -> str:
+    """A table, or some of its runs, as Markdown cells of `mean ± standard deviation (runs)`."""
 
     def spread(values: pd.Series) -> str:
         deviation = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
         return f"{values.mean():.{digits}f}{deviation} ({len(values)})"
 
-    runs = pd.DataFrame(recorded(table)).dropna(subset=value)
+    runs = pd.DataFrame(recorded(table) if isinstance(table, str) else table).dropna(subset=value)
     cells = runs.groupby([*index, columns], sort=False)[value].agg(spread).unstack(fill_value="")
     return cells.reset_index().to_markdown(index=False)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lsl_jax.estimators.few_label import FewLabelClassifier as FewLabelClassifier
     from lsl_jax.estimators.loading import load as load
     from lsl_jax.estimators.multitask import MultiTaskModel as MultiTaskModel
+    from lsl_jax.estimators.probe import matching_probe as matching_probe
     from lsl_jax.models.bert import Bert as Bert
     from lsl_jax.models.mmoe import MMoE as MMoE
 
@@ -25,6 +26,7 @@ _HOMES = {
     "MultiTaskModel": "estimators.multitask",
     "TrainingError": "errors",
     "load": "estimators.loading",
+    "matching_probe": "estimators.probe",
 }
 __all__ = list(_HOMES)
 

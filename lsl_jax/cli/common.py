@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
@@ -21,6 +21,12 @@ Out = Annotated[Path, typer.Option(help="The model folder to write.")]
 Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if it is not UTF-8.")]
 Seed = Annotated[int, typer.Option(help="The seed of all random choices.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+TextColumn = Annotated[str, typer.Option(help="The column of texts.")]
+LabelColumn = Annotated[str, typer.Option(help="The column of labels.")]
+EncoderName = Annotated[
+    str | None,
+    typer.Option(help="A Hugging Face name or a folder. By default, a MiniLM for the language."),
+]
 
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?!\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?\s*$)"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -31,8 +37,10 @@ def printable(value: object) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
 
 
-def write_csv(table: "pd.DataFrame", added: "pd.DataFrame | None" = None) -> None:
-    """Print UTF-8 CSV: the input's columns, then the `added` ones.
+def write_csv(
+    table: "pd.DataFrame", added: "pd.DataFrame | None" = None, stream: BinaryIO | None = None
+) -> None:
+    """Write UTF-8 CSV, by default to stdout: the input's columns, then the `added` ones.
 
     An input column that has the name of an added one is kept as `input_NAME`. A cell that a
     spreadsheet would run as a formula gets a leading apostrophe.
@@ -52,7 +60,7 @@ def write_csv(table: "pd.DataFrame", added: "pd.DataFrame | None" = None) -> Non
         return f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
 
     table = table.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
-    table.rename(columns=inert).to_csv(sys.stdout.buffer, index=False, encoding="utf-8")
+    table.rename(columns=inert).to_csv(stream or sys.stdout.buffer, index=False, encoding="utf-8")
 
 
 def print_results(results: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Which texts each step reads. The order follows from the seed, so there is no iterator to save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,19 +14,12 @@ class RowStream:
     """
 
     def __init__(
-        self,
-        members: np.ndarray,
-        lengths: np.ndarray,
-        layout: Layout,
-        seed: Sequence[int],
-        shuffle: Callable[[np.random.Generator, np.ndarray], np.ndarray] = (
-            np.random.Generator.permutation
-        ),
+        self, members: np.ndarray, lengths: np.ndarray, layout: Layout, seed: Sequence[int]
     ) -> None:
         if not len(members):
             raise ValueError("A stream needs at least one text.")
         rng = np.random.default_rng(seed)
-        self._next_pass = lambda: plan_rows(shuffle(rng, members), lengths, layout)
+        self._next_pass = lambda: plan_rows(rng.permutation(members), lengths, layout)
         self._rows: list[np.ndarray] = []
 
     def rows(self, step: int, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A pretrained encoder's files, from a folder or from the Hugging Face Hub."""
 
 import json
+from functools import partialmethod
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,15 @@ def _fetch(name: str, patterns: list[str]) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class SlowOnly(tqdm):
+        """No bar for files that are already here."""
+
+        __init__ = partialmethod(tqdm.__init__, delay=2)
 
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        return Path(snapshot_download(name, allow_patterns=patterns, tqdm_class=SlowOnly))
     except errors.LocalEntryNotFoundError as error:
         if not isinstance(error.__cause__, errors.HfHubHTTPError):
             raise InputError(

@@ -18,7 +18,9 @@ import pandas as pd
 from lsl_jax.errors import InputError, first_line
 
 _DELIMITERS = ",\t;|"
-_SAMPLE_ROWS = 200
+_ONE_COLUMN = "\x1f"
+"""A delimiter that texts do not hold."""
+_SAMPLE_ROWS, _TITLE_ROWS = 200, 10
 
 
 def fold(name: object) -> str:
@@ -103,20 +105,27 @@ def _from_json(lines: Iterable[str]) -> pd.DataFrame:
     return pd.DataFrame(records).fillna("")
 
 
+def _agreement(sample: str, delimiter: str) -> int:
+    """How many rows a delimiter splits as it does the header; 0 if the file is not split by it."""
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
+    rows = [row for row in islice(reader, _SAMPLE_ROWS) if row]
+    title = next((i for i, row in enumerate(rows[:_TITLE_ROWS]) if len(row) > 1), None)
+    if title is None or any(fold(row[0]) == "text" for row in rows[:title]):
+        return 0
+    alike = sum(len(row) == len(rows[title]) for row in rows)
+    if title:  # Or else the first row is the header of one column, whose texts have commas.
+        return alike if alike >= max(0.9 * (len(rows) - title), 2) else 0
+    return alike + 2
+
+
 def _from_delimited(text: str, delimiters: str) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     if text.startswith("sep=") and text[5:6] in "\r\n":  # Excel's hint.
         delimiters, text = text[4], text[5:]
-    sample = text[: 2**18]
-
-    def agreement(delimiter: str) -> int:
-        """How many rows have the commonest width, if the first row to split at all has it too."""
-        rows = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
-        widths = [len(row) for row in islice(rows, _SAMPLE_ROWS) if row]
-        first = next((width for width in widths if width > 1), 0)
-        return widths.count(first) + 2 * (widths[:1] == [first])
-
-    delimiter = max(delimiters, key=agreement)
+    agreement = {delimiter: _agreement(text[: 2**18], delimiter) for delimiter in delimiters}
+    delimiter = (
+        max(agreement, key=agreement.__getitem__) if any(agreement.values()) else _ONE_COLUMN
+    )
 
     def rows(quoting: int) -> list[list[str]]:
         stream = io.StringIO(text, newline="")
@@ -126,7 +135,9 @@ def _from_delimited(text: str, delimiters: str) -> pd.DataFrame:
         try:
             return list(reader)
         except csv.Error as error:
-            if delimiter == "\t" and quoting != csv.QUOTE_NONE:  # Most TSV files quote nothing.
+            if (
+                delimiter in ("\t", _ONE_COLUMN) and quoting != csv.QUOTE_NONE
+            ):  # These often quote nothing.
                 return rows(csv.QUOTE_NONE)
             raise ValueError(
                 f"a quote at or before line {reader.line_num} is not closed properly ({error}); "
@@ -141,10 +152,11 @@ def _from_rows(rows: list[list[str]]) -> pd.DataFrame:
     rows = [row for row in rows if any(map(str.strip, row))]
     if not rows:
         return pd.DataFrame()
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:_SAMPLE_ROWS]]
-    start = next((i for i, count in enumerate(filled[:10]) if count > 1), 0)
+    filled = [[i for i, cell in enumerate(row) if cell.strip()] for row in rows[:_TITLE_ROWS]]
+    margin = [min(map(min, filled))]
+    start = next((i for i, cells in enumerate(filled) if cells != margin), 0)
     if any(fold(cell) == "text" for row in rows[:start] for cell in row):
-        start = 0  # A header of one column, not a title.
+        start = 0  # A header with one name, not a title.
     header, body = [cell.strip() for cell in rows[start]], rows[start + 1 :]
     for number, row in enumerate(body, 1):
         if len(row) > len(header) and any(map(str.strip, row[len(header) :])):

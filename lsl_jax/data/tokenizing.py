@@ -49,7 +49,7 @@ def unravel(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Tokenizer:
-    """A `tokenizer.json`, set to neither pad nor truncate, and to read `[SEP]` in a text as text."""
+    """A `tokenizer.json`, set not to pad or truncate, and to read `[SEP]` in a text as text."""
 
     def __init__(self, definition: str) -> None:
         self.definition = definition

@@ -23,7 +23,7 @@ class Saved(NamedTuple):
     """All that a fitted estimator consists of."""
 
     config: dict[str, Any]
-    """JSON values."""
+    """JSON values. Paths, arrays and NumPy numbers become such on saving."""
     arrays: dict[str, Any]
     """Nested dicts of non-empty arrays."""
     tokenizer: str | None = None
@@ -51,6 +51,15 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
             raise InputError(
                 f"{folder} holds files but no lsl_jax model; choose a new or empty folder."
             ) from None
+
+
+def _plain(value: Any) -> Any:
+    """A setting such as a path, a Series, an array or a NumPy number, as a JSON value."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "items"):
+        return dict(value.items())
+    return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
 def _checksum(saved: Saved) -> int:
@@ -84,6 +93,7 @@ def write_folder(folder: str | os.PathLike[str], kind: str, saved: Saved) -> Non
 
     check_destination(folder)
     path = Path(folder).resolve()
+    saved = saved._replace(config=json.loads(json.dumps(saved.config, default=_plain)))
     path.mkdir(parents=True, exist_ok=True)
     manifest = {
         "library": "lsl_jax",
@@ -118,7 +128,9 @@ def read_folder(folder: str | os.PathLike[str]) -> tuple[str, Saved]:
                 f"{folder} is in model format {manifest['format']}, and this version reads up to "
                 f"format {FORMAT}; upgrade lsl_jax."
             )
-        tokenizer = (path / TOKENIZER).read_bytes().decode() if (path / TOKENIZER).exists() else None
+        tokenizer = (
+            (path / TOKENIZER).read_bytes().decode() if (path / TOKENIZER).exists() else None
+        )
         saved = Saved(manifest["config"], load_arrays(path / ARRAYS), tokenizer)
         if _checksum(saved) != manifest["checksum"]:
             raise ValueError("a file is missing or has changed since it was saved")

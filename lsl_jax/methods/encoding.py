@@ -58,6 +58,9 @@ class TextEncoder:
     def embed(self, params: Params, packed: Packed) -> Array:
         return self(params, packed).vectors
 
+    def probe(self, params: Params, class_vectors: Array, packed: Packed) -> Encoded:
+        return self(params, packed, class_vectors=class_vectors, keep_attention=True)
+
 
 def own_tokens(packed: Packed) -> Array:
     """`[rows, texts, length]`: true at each text's own tokens."""

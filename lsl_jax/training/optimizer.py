@@ -22,6 +22,7 @@ class Schedule:
         weight_decay: Applies to arrays named `kernel`.
         clip_norm: The largest global gradient norm, or None.
         average_from: If set, the result is the mean of the weights from this share of the steps on.
+        average_power: Above 0, that mean favors about the last `1 / (power + 1)` of its steps.
         steps_per_call: The most steps to scan in one call to the device.
     """
 
@@ -34,6 +35,7 @@ class Schedule:
     weight_decay: float = 0.0
     clip_norm: float | None = None
     average_from: float | None = None
+    average_power: float = 0.0
     steps_per_call: int = 10
 
 

@@ -78,7 +78,9 @@ def make_step(
         average = None
         if schedule.average_from is not None:
             averaged = state.step + 1 - int(schedule.average_from * schedule.steps)
-            average = optax.incremental_update(params, state.average, 1 / jnp.maximum(averaged, 1))
+            power = schedule.average_power
+            weight = (1 + power) / (jnp.maximum(averaged, 1) + power)
+            average = optax.incremental_update(params, state.average, weight)
         return State(state.step + 1, state.seed, params, moments, average, state.memory), metrics
 
     return step

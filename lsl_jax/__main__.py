@@ -1,0 +1,3 @@
+from lsl_jax.cli.app import main
+
+main()

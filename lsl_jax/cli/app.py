@@ -1,0 +1,63 @@
+"""The `lsl-jax` command. Each subcommand imports JAX only when it runs."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import typer
+
+from lsl_jax import __version__
+from lsl_jax.cli import backtranslate, demo, few_label, matching, models, multitask
+from lsl_jax.cli.common import printable
+from lsl_jax.errors import InputError, TrainingError
+
+app = typer.Typer(
+    help="Learning with limited labels. Results go to stdout, and progress to stderr.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+train = typer.Typer(help="Fit a model and save it in a folder.", no_args_is_help=True)
+train.command("few-label")(few_label.train_few_label)
+train.command("multitask")(multitask.train_multitask)
+app.add_typer(train, name="train")
+for command in (
+    demo.demo,
+    models.predict,
+    models.evaluate,
+    multitask.rank,
+    few_label.suggest,
+    matching.explain,
+    matching.probe,
+    backtranslate.backtranslate,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def _set_environment() -> None:
+    """Keep compiled programs for the next run, and keep other libraries quiet."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lsl_jax"
+    for name, value in {
+        "JAX_COMPILATION_CACHE_DIR": str(cache / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+        "TRANSFORMERS_VERBOSITY": "error",
+        "HF_HUB_VERBOSITY": "error",
+    }.items():
+        os.environ.setdefault(name, value)
+
+
+def main() -> None:
+    _set_environment()
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {printable(message)}\n"
+    try:
+        app()
+    except (InputError, TrainingError, OSError) as error:
+        sys.exit(f"Error: {printable(error)}")

@@ -1,0 +1,31 @@
+"""A first fit, on a small corpus that ships with the package."""
+
+from importlib.resources import as_file, files
+
+from lsl_jax.cli.common import EncoderName, Quiet
+from lsl_jax.cli.few_label import print_class_words
+
+_LABELS_PER_CLASS = 2
+
+
+def demo(encoder: EncoderName = None, quiet: Quiet = False) -> None:
+    """Fit a small model-written corpus with and without its unlabeled texts."""
+    from lsl_jax import FewLabelClassifier
+    from lsl_jax.data.reading import read_table
+
+    with as_file(files("lsl_jax.data") / "demo.csv") as path:
+        corpus = read_table(path)
+    rank = corpus.groupby("label").cumcount()
+    test, train = corpus[rank % 3 == 2], corpus[rank % 3 != 2]
+    labels = train["label"].where(rank < _LABELS_PER_CLASS)
+    print(
+        f"Model-written sentences on {labels.nunique()} topics: {labels.count()} labeled, "
+        f"{labels.isna().sum()} unlabeled, and {len(test)} held out to test on."
+    )
+    for method, steps, title in (("supervised", 30, "labels alone"), ("pcm", 80, "with the pool")):
+        model = FewLabelClassifier(
+            method=method, encoder=encoder, steps=steps, batch_size=16, verbose=not quiet
+        )
+        accuracy = model.fit(train["text"], labels).score(test["text"], test["label"])
+        print(f"Accuracy, {title} ({method}): {accuracy:.1%}")
+    print_class_words(model)

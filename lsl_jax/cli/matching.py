@@ -1,0 +1,54 @@
+"""The commands that shade a text by its attention to each class."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lsl_jax.cli.common import EncoderName, Model, printable
+from lsl_jax.cli.few_label import Classes, load_few_label, parse_classes
+
+if TYPE_CHECKING:
+    from lsl_jax.recipes.probe import Matching
+
+OneText = Annotated[str, Argument(help="The text.")]
+Top = Annotated[int, Option(min=1, help="How many classes to show.")]
+Plot = Annotated[Path | None, Option(help="Also save a heat map here, such as view.png.")]
+
+
+def _show(matching: "Matching", top: int, plot: Path | None) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    from lsl_jax.report.shading import plot_matching, shaded_rows
+
+    console = Console(highlight=False)
+    for heading, shades in shaded_rows(matching, top):
+        console.print(Text(printable(heading), "bold"))
+        line = Text(" ")
+        for token, shade in zip(matching.tokens, shades, strict=True):
+            light = round(255 - 170 * shade)
+            line.append(printable(token), f"black on rgb({light},{(light + 255) // 2},255)")
+        console.print(line)
+        strongest = [matching.tokens[i].strip() for i in (-shades).argsort()[:5]]
+        console.print(Text(printable(f"  most attention: {', '.join(strongest)}"), "dim"))
+    if plot:
+        plot_matching(matching, top).savefig(plot)
+
+
+def explain(model: Model, text: OneText, top: Top = 5, plot: Plot = None) -> None:
+    """Show one prediction, with the text shaded by its attention to each class."""
+    _show(load_few_label(model).explain(text), top, plot)
+
+
+def probe(
+    text: OneText,
+    classes: Classes = None,
+    encoder: EncoderName = None,
+    top: Top = 5,
+    plot: Plot = None,
+) -> None:
+    """Show how an untrained encoder matches a text to class names."""
+    from lsl_jax import matching_probe
+
+    _show(matching_probe(text, parse_classes(classes) or [], encoder), top, plot)

@@ -1,0 +1,80 @@
+"""The commands that use a saved model of any kind."""
+
+import inspect
+import json
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from lsl_jax.cli.common import Encoding, File, Model, Quiet, print_results, write_csv
+from lsl_jax.errors import InputError
+
+TextColumn = Annotated[str | None, typer.Option(help="The column of texts.", show_default="text")]
+
+
+def _accepted(method: Callable[..., Any], **options: Any) -> dict[str, Any]:
+    """The options that the user gave, all of which this kind of model must take."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - inspect.signature(method).parameters.keys():
+        raise InputError(
+            f"--{name.replace('_', '-')} does nothing for this kind of model; drop it."
+        )
+    return given
+
+
+def predict(
+    model: Model,
+    file: File,
+    text_column: TextColumn = None,
+    min_confidence: Annotated[
+        float | None, typer.Option(help="Leave the prediction empty below this confidence.")
+    ] = None,
+    probabilities: Annotated[
+        bool | None, typer.Option("--probabilities", help="Add a column for each class.")
+    ] = None,
+    encoding: Encoding = None,
+    quiet: Quiet = False,
+) -> None:
+    """Print a file's rows as CSV, with the model's predictions added."""
+    from lsl_jax import load
+    from lsl_jax.data.reading import read_table
+    from lsl_jax.training.progress import showing
+
+    table, method = read_table(file, encoding), load(model).predict_table
+    options = _accepted(
+        method, text_column=text_column, min_confidence=min_confidence, probabilities=probabilities
+    )
+    with showing(not quiet):
+        added = method(table, **options)
+    write_csv(table, added)
+
+
+def evaluate(
+    model: Model,
+    file: File,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    text_column: TextColumn = None,
+    label_column: Annotated[
+        str | None, typer.Option(help="The column of labels.", show_default="label")
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(help="A column that names a query, for per-query metrics.")
+    ] = None,
+    top: Annotated[int | None, typer.Option(help="The cut-off of NDCG.", show_default="10")] = None,
+    encoding: Encoding = None,
+    quiet: Quiet = False,
+) -> None:
+    """Score a model on a file that has the true labels."""
+    from lsl_jax import load
+    from lsl_jax.data.reading import read_table
+    from lsl_jax.training.progress import showing
+
+    table, method = read_table(file, encoding), load(model).evaluate_table
+    options = _accepted(method, text_column=text_column, label_column=label_column, by=by, top=top)
+    with showing(not quiet):
+        results = method(table, **options)
+    if as_json:
+        print(json.dumps(results, indent=2))
+    else:
+        print_results(results)

@@ -1,0 +1,269 @@
+"""The estimator for a few labeled texts and many unlabeled ones."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from lsl_jax.errors import InputError, check_integer
+from lsl_jax.estimators.classifier import Classifier
+from lsl_jax.estimators.examples import Examples, gather_examples, name_words
+from lsl_jax.estimators.few_label_settings import checked_recipe
+from lsl_jax.estimators.folder import Saved
+from lsl_jax.estimators.labels import class_array, class_shares
+from lsl_jax.estimators.scores import classification_scores
+from lsl_jax.estimators.texts import as_texts
+from lsl_jax.recipes.classifier import TextClassifier
+from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.encoder import Encoder, default_encoder
+from lsl_jax.recipes.few_label import PAPER_ENCODER, PAPER_POOL_PER_CLASS
+from lsl_jax.recipes.finetuning import Options
+from lsl_jax.recipes.probe import Matching, match
+from lsl_jax.recipes.suggestions import suggest
+from lsl_jax.recipes.words import spell
+from lsl_jax.training.progress import note, showing
+
+_MAX_POOL = 20_000
+_TEXTS_AT_ONCE = 50_000
+
+
+class FewLabelClassifier(Classifier):
+    """A text classifier that learns from a few labeled texts and a pool of unlabeled ones.
+
+    A setting that the method would ignore is an error. None leaves the choice to the method.
+
+    Args:
+        method: `auto`, `pcm`, `supervised`, `uda` or `mixtext`; or one of PCM's ablations,
+            `pcm-k-way`, `pcm-matching`, `pcm-fixed-words` and `dcdl`.
+        encoder: A Hugging Face name or a folder. By default, a MiniLM for the texts' language.
+        effort: For `auto`: `quick` leaves out PCM, and `thorough` spends more than `normal`.
+        class_words: Class names, or a mapping from each class to words that describe it. A class
+            given here needs no labeled text.
+        class_prior: The classes' shares of the pool, as a mapping or in the order of `classes_`.
+        gate: When PCM labels the pool: once a `round`, or at every `step` as in the paper.
+        preset: `paper` takes the settings of PCM's authors, which need an accelerator.
+        steps: The number of updates.
+        batch_size: The mean number of texts in a step, labeled and unlabeled.
+        learning_rate: The encoder's peak rate.
+        temperature: Below 1, it sharpens the targets of unlabeled texts.
+        max_length: The most tokens to read of a text, which keeps its start and its end.
+        max_pool: The size of the random sample to take from a larger pool.
+        precision: `float32` or `bfloat16` matrix products, or `auto` for the faster.
+        verbose: Show progress on standard error.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        class_words_: `{"first": {class: words}, "final": {class: words}}`, or None if the fit had
+            no class slots.
+        history_: The losses and the gate's pass rate, every few steps.
+        summary_: The encoder's name, the numbers of texts used and cut, and what the fit found.
+    """
+
+    kind = "few-label"
+
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        encoder: str | os.PathLike[str] | None = None,
+        effort: str | None = None,
+        class_words: Any = None,
+        class_prior: Any = None,
+        gate: str | None = None,
+        preset: str | None = None,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        temperature: float | None = None,
+        max_length: int | None = None,
+        max_pool: int | None = None,
+        precision: str = "auto",
+        seed: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.encoder = encoder
+        self.effort = effort
+        self.class_words = class_words
+        self.class_prior = class_prior
+        self.gate = gate
+        self.preset = preset
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.temperature = temperature
+        self.max_length = max_length
+        self.max_pool = max_pool
+        self.precision = precision
+        self.seed = seed
+        self.verbose = verbose
+
+    def fit(
+        self,
+        texts: Any,
+        labels: Any = None,
+        unlabeled: Any = None,
+        *,
+        augmented: Any = None,
+        unlabeled_augmented: Any = None,
+    ) -> Self:
+        """Learn from `texts` and the `unlabeled` pool. A text whose label is None joins the pool.
+
+        `augmented` and `unlabeled_augmented` hold a paraphrase of each of `texts` and `unlabeled`,
+        or a DataFrame of several. A pool text with none gets token noise.
+        """
+        recipe = checked_recipe(self.get_params())
+        examples = gather_examples(
+            texts, labels, unlabeled, augmented, unlabeled_augmented, self.class_words, self.seed
+        )
+        classes, labeled = examples.classes, len(examples.labels)
+        shares = None if self.class_prior is None else class_shares(self.class_prior, classes)
+        given = {f.name: getattr(self, f.name) for f in fields(Options) if f.name != "shares"}
+        options = Options(**given, shares=shares)
+        if recipe.pool == "required" and len(examples.texts) == labeled:
+            raise InputError(
+                f"Method {self.method!r} needs unlabeled texts; give some, or use method 'auto'."
+            )
+        most = self.max_pool or (PAPER_POOL_PER_CLASS * len(classes) if self.preset else _MAX_POOL)
+        used = labeled + most * (recipe.pool != "unused")
+        with showing(self.verbose):
+            corpus = Corpus.build(
+                self._pretrained(examples.texts),
+                examples.texts[:used],
+                examples.labels,
+                len(classes),
+                [column[:used] for column in examples.copies],
+                examples.words,
+                examples.names,
+            )
+            summary = _summarize(examples, corpus)
+            fitted = recipe.fit(corpus, options)
+        self.classifier_ = TextClassifier.from_fit(corpus, fitted)
+        self.classes_ = class_array(classes)
+        self.history_ = list(fitted.history)
+        self.summary_ = summary | (fitted.findings or {})
+        self._words = fitted.words and [spell(corpus, memory) for memory in fitted.words]
+        return self
+
+    def _pretrained(self, texts: list[str]) -> Encoder:
+        name = self.encoder
+        if name is None:
+            name = PAPER_ENCODER if self.preset else default_encoder(texts)
+        return Encoder.load(name, self.max_length, self.precision)
+
+    @property
+    def class_words_(self) -> dict[str, dict[Any, list[str]]] | None:
+        classes = self.classes_.tolist()
+        lists = [dict(zip(classes, words, strict=True)) for words in self._words or []]
+        return {"first": lists[0], "final": lists[1]} if lists else None
+
+    def _outputs(self, texts: Any, name: str) -> np.ndarray:
+        check_is_fitted(self)
+        texts = as_texts(texts, "texts")
+        with showing(self.verbose):
+            parts = [
+                getattr(self.classifier_.outputs(texts[start : start + _TEXTS_AT_ONCE]), name)
+                for start in range(0, len(texts), _TEXTS_AT_ONCE)
+            ]
+        return np.concatenate(parts or [np.zeros((0, len(self.classes_)))], dtype=float)
+
+    def predict_proba(self, texts: Any) -> np.ndarray:
+        """`[texts, classes]` probabilities, in the order of `classes_`."""
+        return softmax(self._outputs(texts, "logits"), axis=1)
+
+    def match_proba(self, texts: Any) -> np.ndarray:
+        """`[texts, classes]` from PCM's matching head. A text may match several classes or none."""
+        check_is_fitted(self)
+        if not self._has_matching_head:
+            raise InputError("This model keeps no matching head; fit one with method 'pcm'.")
+        return expit(self._outputs(texts, "matches"))
+
+    @property
+    def _has_matching_head(self) -> bool:
+        return self.classifier_.network["settings"].get("heads", "k-way") != "k-way"
+
+    def suggest(self, pool: Any, count: int = 20, labeled: Any = ()) -> np.ndarray:
+        """The places in `pool` of the texts most worth labeling next, the best first.
+
+        This also works before `fit`. The picks keep away from the `labeled` texts.
+        """
+        check_integer("count", count, 1)
+        pool, labeled = as_texts(pool, "pool"), as_texts(labeled, "labeled")
+        with showing(self.verbose):
+            model = self.classifier_ if hasattr(self, "classifier_") else self._pretrained(pool)
+            return suggest(model, pool, labeled, count, self.seed)
+
+    def explain(self, text: str) -> Matching:
+        """One prediction, with each token's attention to the likeliest classes."""
+        probabilities, model = self.predict_proba([text])[0], self.classifier_
+        classes = self.classes_.tolist()
+        words = self._words[1] if self._words else [name_words(label) for label in classes]
+        return match(model.encoder, as_texts([text], "text")[0], classes, words, probabilities)
+
+    def _scores(self, texts: list[str], truth: np.ndarray) -> dict[str, Any]:
+        outputs = self.classifier_.outputs(texts)
+        scores = classification_scores(truth, softmax(outputs.logits, axis=1), self.classes_)
+        if self._has_matching_head and outputs.matches is not None:
+            scores["matching_accuracy"] = float((outputs.matches.argmax(1) == truth).mean())
+        return scores
+
+    def to_saved(self) -> Saved:
+        model = self.classifier_
+        settings = self.get_params()
+        for name in ("class_words", "class_prior"):  # JSON would turn number keys into strings.
+            if hasattr(settings[name], "items"):
+                settings[name] = {"pairs": list(settings[name].items())}
+        config = {
+            "settings": settings,
+            "classes": self.classes_.tolist(),
+            "words": self._words,
+            "summary": self.summary_,
+            "history": self.history_,
+            "encoder": model.encoder.settings(),
+            "network": model.network,
+        }
+        arrays = {"params": model.params} | ({"memory": model.memory} if model.memory else {})
+        return Saved(config, arrays, model.encoder.tokenizer.definition)
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> Self:
+        config, heads = saved.config, dict(saved.arrays["params"])
+        assert saved.tokenizer is not None
+        settings = {
+            name: dict(value["pairs"]) if isinstance(value, Mapping) else value
+            for name, value in config["settings"].items()
+        }
+        model = cls(**settings | {"verbose": False})
+        encoder = Encoder.restore(config["encoder"], heads.pop("encoder"), saved.tokenizer)
+        memory = saved.arrays.get("memory", {})
+        model.classifier_ = TextClassifier(encoder, config["network"], heads, memory)
+        model.classes_, model._words = class_array(config["classes"]), config["words"]
+        model.summary_, model.history_ = config["summary"], config["history"]
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+def _summarize(examples: Examples, corpus: Corpus) -> dict[str, Any]:
+    """What the fit has to work with. It is shown as well as returned."""
+    encoder, labeled = corpus.encoder, len(examples.labels) - examples.stand_ins
+    pool = len(examples.texts) - len(examples.labels)
+    note(f"{labeled:,} labeled texts in {corpus.classes} classes, and {pool:,} distinct unlabeled.")
+    note(f"Encoder: {encoder.name}")
+    if corpus.truncated:
+        note(f"{corpus.truncated:,} texts over {encoder.max_length} tokens lose their middle.")
+    return {
+        "encoder": encoder.name,
+        "labeled": labeled,
+        "unlabeled": pool,
+        "pool": len(corpus.pool),
+        "truncated": corpus.truncated,
+    }

@@ -1,0 +1,39 @@
+"""Checks on `FewLabelClassifier`'s settings, made before anything is loaded or compiled."""
+
+from numbers import Real
+from typing import Any
+
+from lsl_jax.errors import InputError, check_choice, check_integer
+from lsl_jax.recipes.auto import EFFORTS
+from lsl_jax.recipes.few_label import RECIPES, Recipe
+
+_CHOICES = {"effort": tuple(EFFORTS), "preset": ("paper",), "gate": ("round", "step")}
+_LEAST = {"steps": 1, "batch_size": 2, "max_pool": 1}
+_OPTIONAL = sorted({name for recipe in RECIPES.values() for name in recipe.settings})
+
+
+def checked_recipe(settings: dict[str, Any]) -> Recipe:
+    """The recipe that the settings name. One that it would ignore is an error."""
+    method = settings["method"]
+    check_choice("method", method, RECIPES)
+    check_integer("seed", settings["seed"], 0)
+    if settings["seed"] >= 2**31:
+        raise InputError(f"seed is {settings['seed']}; give one below 2**31.")
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name, value in given.items():
+        if name in _OPTIONAL and name not in RECIPES[method].settings:
+            users = ", ".join(other for other in RECIPES if name in RECIPES[other].settings)
+            raise InputError(f"{name} does nothing for method {method!r}; it is for: {users}.")
+        if name in _CHOICES:
+            check_choice(name, value, _CHOICES[name])
+        elif name in _LEAST:
+            check_integer(name, value, _LEAST[name])
+        elif name in ("learning_rate", "temperature") and not (
+            isinstance(value, Real) and 0 < float(value) <= 1
+        ):
+            raise InputError(f"{name} is {value!r}; give a number above 0 and at most 1.")
+    if "class_prior" in given and given.get("gate", "preset" in given and "step") == "step":
+        raise InputError(
+            "class_prior does nothing when the gate runs at every step; use gate='round'."
+        )
+    return RECIPES[method]

@@ -1,0 +1,87 @@
+"""Fine-tuning on the labeled texts alone. The other text classifiers build on its network."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from lsl_jax.data.packing import Packed
+from lsl_jax.methods.base import Context, Memory, Params, Term, Terms, masked_mean
+from lsl_jax.methods.encoding import TextEncoder, received_attention
+from lsl_jax.models.heads import Head
+
+
+class TextBatch(NamedTuple):
+    """One step's texts. A method gets only the parts that it reads."""
+
+    labeled: Packed
+    labels: Any
+    """`[rows, texts]`."""
+    augmented: Packed | None = None
+    """A copy of each unlabeled text."""
+    needs_noise: Any = None
+    """`[rows, texts]`: true where the user gave no copy, so that it is the text itself."""
+    clean: Packed | None = None
+    """The unlabeled texts, in the places of their copies, for a teacher that runs at every step."""
+    targets: Any = None
+    """`[rows, texts, classes]`: their class probabilities, if a round has frozen them."""
+
+
+class Outputs(NamedTuple):
+    logits: Array
+    """`[rows, texts, classes]`."""
+    vectors: Array
+    """`[rows, texts, width]`."""
+    matches: Array | None = None
+    """`[rows, texts, classes]`: a matching head's logits; `-inf` for a class with no slot."""
+    received: Array | None = None
+    """`[rows, length]`: the attention that each token gets, if it was asked for."""
+
+
+@dataclass(frozen=True)
+class Supervised:
+    """Cross-entropy on a two-layer head over the mean of the encoder's last layer."""
+
+    encoder: TextEncoder
+    classes: int
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The optional parts of a `TextBatch` that `loss` needs."""
+
+    def init(self, key: Array) -> Params:
+        """Every parameter but the encoder's."""
+        vector = jnp.zeros(self.encoder.bert.config.width)
+        return {"head": Head(self.classes).init(key, vector)["params"]}
+
+    def head(self, params: Params, vectors: Array) -> Any:
+        return Head(self.classes).apply({"params": params["head"]}, vectors)
+
+    def forward(self, params: Params, memory: Memory, packed: Packed, **options: Any) -> Outputs:
+        vectors, _, attention = self.encoder(params["encoder"], packed, **options)
+        received = None if attention is None else received_attention(attention, packed)
+        return Outputs(self.head(params, vectors), vectors, received=received)
+
+    def predict(self, params: Params, memory: Memory, packed: Packed) -> Outputs:
+        return self.forward(params, memory, packed)
+
+    def inspect(self, params: Params, memory: Memory, packed: Packed) -> Outputs:
+        """`predict`, with the attention that each token gets."""
+        return self.forward(params, memory, packed, keep_attention=True)
+
+    def loss(self, params: Params, memory: Memory, batch: TextBatch, context: Context) -> Terms:
+        keys = context.row_keys(len(batch.labels))
+        outputs = self.forward(params, memory, batch.labeled, row_keys=keys)
+        return Terms({"labeled": cross_entropy(outputs.logits, batch)}, {})
+
+
+def cross_entropy(logits: Array, batch: TextBatch) -> Term:
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+    return masked_mean(losses, batch.labeled.texts > 0)
+
+
+def split_rows(outputs: Any, rows: int) -> tuple[Any, Any]:
+    """The first `rows` rows of each array, and the rest."""
+    return jax.tree.map(lambda x: x[:rows], outputs), jax.tree.map(lambda x: x[rows:], outputs)

@@ -1,0 +1,55 @@
+"""A trained text classifier: all that prediction needs, and nothing of the fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lsl_jax.methods.base import Memory, Params
+from lsl_jax.methods.linear import Linear
+from lsl_jax.methods.pcm import Pcm
+from lsl_jax.methods.supervised import Outputs, Supervised
+from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.finetuning import Fitted
+from lsl_jax.recipes.passes import any_batches, per_text
+
+_NETWORKS = {"mlp": Supervised, "linear": Linear, "pcm": Pcm}
+
+
+@dataclass(frozen=True)
+class TextClassifier:
+    encoder: Encoder
+    network: dict[str, Any]
+    """As JSON values: the `kind` of network, its `settings`, and the `slots` after each text."""
+    heads: Params
+    memory: Memory
+
+    @classmethod
+    def from_fit(cls, corpus: Corpus, fitted: Fitted) -> Self:
+        method, heads, memory = fitted.method, dict(fitted.params), dict(fitted.memory)
+        encoder = replace(corpus.pretrained, params=corpus.full_params(heads.pop("encoder")))
+        if memory:
+            memory["words"] = corpus.vocabulary[memory["words"]].astype(np.int32)
+        kind = next(name for name, network in _NETWORKS.items() if type(method) is network)
+        settings = {f.name: getattr(method, f.name) for f in fields(method) if f.name != "encoder"}
+        return cls(
+            encoder, {"kind": kind, "settings": settings, "slots": fitted.slots}, heads, memory
+        )
+
+    @property
+    def method(self) -> Supervised:
+        return _NETWORKS[self.network["kind"]](self.encoder.network, **self.network["settings"])
+
+    @property
+    def params(self) -> Params:
+        return self.heads | {"encoder": self.encoder.params}
+
+    def outputs(self, texts: Sequence[str]) -> Outputs:
+        """The network's outputs as NumPy arrays, with a row for each of one or more texts."""
+        batches = any_batches(self.encoder.tokenize(texts), self.network["slots"])
+        constants = (self.params, self.memory)
+        return per_text(
+            self.method.predict, constants, batches, np.arange(len(texts)), "Predicting"
+        )

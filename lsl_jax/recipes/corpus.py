@@ -1,0 +1,124 @@
+"""The texts of one few-label fit, tokenized once for all its stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from lsl_jax.data.packing import Layout
+from lsl_jax.data.tokenizing import Tokens
+from lsl_jax.methods.base import Params
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.passes import packed_batches, per_text
+
+_VOCABULARY_STEP = 4096
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Labeled texts, then the pool in random order, then the augmented copies and class names.
+
+    Tokens that occur nowhere in a fit get no gradient, so the fit trains an embedding table without
+    them. That spares the optimizer most of a multilingual model, and `full_params` undoes it.
+    """
+
+    pretrained: Encoder
+    encoder: Encoder
+    """`pretrained` with the smaller table, which the ids here refer to."""
+    vocabulary: np.ndarray
+    """The pretrained id of each row of that table."""
+    tokens: Tokens
+    classes: int
+    labels: np.ndarray
+    copies: np.ndarray
+    """`[labeled and pool texts, copies]`: indices in `tokens`; a text's own where it has none."""
+    seeds: list[np.ndarray] | None = None
+    """The tokens of each class's given words."""
+    names: np.ndarray | None = None
+    """The index in `tokens` of a text that names each class."""
+    truncated: int = 0
+    """How many texts were over the encoder's `max_length`."""
+
+    @classmethod
+    def build(
+        cls,
+        encoder: Encoder,
+        texts: Sequence[str],
+        labels: np.ndarray,
+        classes: int,
+        copies: Sequence[Sequence[str]] = (),
+        seeds: Sequence[Sequence[str]] | None = None,
+        names: Sequence[str] = (),
+    ) -> Self:
+        """`labels` are those of the first `texts`. `copies` are columns, with "" for no copy."""
+        everything = list(texts)
+        places = np.tile(np.arange(len(texts))[:, None], max(len(copies), 1))
+        for column, column_texts in enumerate(copies):
+            given = [row for row, text in enumerate(column_texts) if text]
+            places[given, column] = len(everything) + np.arange(len(given))
+            everything += [column_texts[row] for row in given]
+        named = len(everything) + np.arange(len(names)) if names else None
+        tokens = encoder.tokenize([*everything, *names])
+        truncated = int(tokens.truncated[: len(texts)].sum())
+        # Training rows are as long as the longest text, so a few outliers would slow every step.
+        tokens = tokens.cut(max(int(np.quantile(tokens.lengths, 0.99)), 100))
+
+        words = [np.array(encoder.tokenizer.word_ids(group), int) for group in seeds or []]
+        used = np.zeros(len(encoder.params["words"]), bool)
+        used[np.concatenate([tokens.ids, *words])] = True
+        used[np.flatnonzero(~used)[: -used.sum() % _VOCABULARY_STEP]] = True
+        vocabulary, renumber = np.flatnonzero(used), (np.cumsum(used) - 1).astype(np.int32)
+        smaller = replace(
+            encoder,
+            config=replace(encoder.config, vocabulary=len(vocabulary)),
+            params=encoder.params | {"words": encoder.params["words"][vocabulary]},
+        )
+        tokens = replace(tokens, ids=renumber[tokens.ids])
+        seed_ids = None if seeds is None else [renumber[ids] for ids in words]
+        return cls(
+            encoder,
+            smaller,
+            vocabulary,
+            tokens,
+            classes,
+            labels,
+            places,
+            seed_ids,
+            named,
+            truncated,
+        )
+
+    @property
+    def labeled(self) -> np.ndarray:
+        return np.arange(len(self.labels))
+
+    @property
+    def pool(self) -> np.ndarray:
+        return np.arange(len(self.labels), len(self.copies))
+
+    def mean_length(self, texts: np.ndarray) -> float:
+        return float(self.tokens.lengths[texts].mean())
+
+    def with_pool(self, size: int) -> Self:
+        """The same corpus with at most `size` texts in its pool."""
+        return replace(self, copies=self.copies[: len(self.labels) + size])
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """The text of each token, as in `Tokenizer.pieces`."""
+        return self.encoder.tokenizer.pieces(self.vocabulary)
+
+    def embed(self, params: Params, texts: np.ndarray | None = None) -> np.ndarray:
+        """The vectors of `texts`, which must ascend; by default the labeled and the pool."""
+        title = "Embedding texts" if texts is None else None
+        texts = np.arange(len(self.copies)) if texts is None else texts
+        batches = packed_batches(self.tokens, texts, Layout.fitting(self.tokens.lengths))
+        return per_text(self.encoder.network.embed, (params,), batches, texts, title)
+
+    def full_params(self, params: Params) -> Params:
+        """Trained encoder parameters, with their words put back in the pretrained table."""
+        words = np.array(self.pretrained.params["words"])
+        words[self.vocabulary] = params["words"]
+        return params | {"words": words}

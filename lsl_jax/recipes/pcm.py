@@ -1,0 +1,205 @@
+"""PCM's stages: the first word lists, then rounds of training with the progressive update."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from lsl_jax.methods.base import Memory, Params
+from lsl_jax.methods.pcm import Pcm
+from lsl_jax.methods.supervised import Supervised
+from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, finish
+from lsl_jax.recipes.passes import packed_batches
+from lsl_jax.recipes.words import WordMiner, as_memory
+from lsl_jax.training.inference import infer
+from lsl_jax.training.loop import Feed
+from lsl_jax.training.step import State
+
+MOST_SLOTS, SHORTLIST = 16, 6
+"""Up to `MOST_SLOTS` classes all have a slot. Past that, each text has `SHORTLIST` slots."""
+_HELD_OUT, _MINING_TEXTS = 128, 2048
+_MINING = Budget(steps=20, labeled_batch=8)
+
+
+class Reading(NamedTuple):
+    """What a network makes of some texts."""
+
+    texts: np.ndarray
+    logits: np.ndarray
+    matches: Any
+    salient: list[np.ndarray]
+
+
+def read(
+    batches: Batches, miner: WordMiner, params: Params, words: Memory, texts: np.ndarray
+) -> Reading:
+    rows = packed_batches(batches.corpus.tokens, texts, batches.layout, None, batches.shortlist)
+    salient, parts = {}, []
+    for packed, outputs in infer(batches.method.inspect, (params, words), rows):
+        salient |= miner.salient(packed, outputs.received)
+        by_place = (packed.texts - 1, outputs.logits, outputs.matches)
+        parts.append(jax.tree.map(lambda x, p=packed: x[p.texts > 0], by_place))
+    order, logits, matches = jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+    return Reading(order, logits, matches, [salient[text] for text in order])
+
+
+def mining_texts(corpus: Corpus, seed: int) -> np.ndarray:
+    """The labeled texts to mine words from: all, unless there are thousands."""
+    order = np.random.default_rng((seed, 3)).permutation(corpus.labeled)
+    most = max(_MINING_TEXTS // corpus.classes, 5)
+    return np.concatenate([order[corpus.labels[order] == k][:most] for k in range(corpus.classes)])
+
+
+def first_words(corpus: Corpus, seed: int) -> Memory:
+    """The given words, or else those mined after a brief supervised fit that is then discarded."""
+    if corpus.seeds is not None:
+        return as_memory(corpus.seeds)
+    batches = Batches(corpus, Supervised(corpus.encoder.network, corpus.classes), _MINING, seed)
+    return mine(batches, batches.train("Mining class words").state.weights, {})
+
+
+def mine(batches: Batches, params: Params, words: Memory) -> Memory:
+    """Word lists from the labeled texts, as this network attends to them."""
+    corpus, miner = batches.corpus, WordMiner(batches.corpus)
+    reading = read(batches, miner, params, words, mining_texts(corpus, batches.seed))
+    return miner.lists(reading.salient, corpus.labels[reading.texts])
+
+
+def shortlist_of(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The likeliest classes of each text. A labeled text's own class is always among them."""
+    scores = scores.copy()
+    scores[np.arange(len(labels)), labels] = np.inf
+    return np.argpartition(-scores, SHORTLIST, axis=1)[:, :SHORTLIST]
+
+
+@dataclass
+class Rounds:
+    """What happens between PCM's rounds. All that one round hands to the next is in the memory.
+
+    The pool's first texts are held out of training. Whenever the share of them that passes the gate
+    sets a record, the word lists are mined again, from the labeled texts and the texts that pass.
+
+    With frozen targets, each round gates a new sample of the pool, a little larger than it has
+    time to train on.
+    """
+
+    batches: Batches
+    update_words: bool = True
+    shares: np.ndarray | None = None
+    """The share of each class among a round's texts. Equal by default."""
+    guide: np.ndarray | None = None
+    """`[texts, classes]` logits from an earlier stage. They give the targets until half the texts
+    pass the gate, and are then averaged with the K-way head's, so that the rounds do not drift."""
+    pass_rates: list[dict[str, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        corpus, budget = self.batches.corpus, self.batches.budget
+        assert isinstance(self.batches.method, Pcm)
+        self.method, self.corpus, self.miner = self.batches.method, corpus, WordMiner(corpus)
+        held = min(_HELD_OUT, len(corpus.pool) // 10 + 1)
+        self.held_out = corpus.pool[:held]
+        self.pool = corpus.pool[held:] if len(corpus.pool) > held else corpus.pool
+        self.size = max(budget.steps * budget.unlabeled_batch // budget.rounds, 8 * corpus.classes)
+
+    def freeze(self, texts: np.ndarray, targets: np.ndarray) -> Memory:
+        """A round's texts and targets: `texts` drawn to the class shares, the surest first.
+
+        A class that is short of texts repeats them, and its labeled texts stand in.
+        """
+        corpus, classes = self.corpus, self.corpus.classes
+        shares = np.full(classes, 1 / classes) if self.shares is None else self.shares
+        guesses = targets.argmax(1)
+        total = np.median(np.bincount(guesses, minlength=classes) / shares)
+        total = min(max(total, len(corpus.labels)), self.size - classes)
+        order = np.argsort(-targets.max(1), kind="stable")
+        texts = np.concatenate([texts[order], corpus.labeled])
+        targets = np.concatenate([targets[order], np.eye(classes)[corpus.labels]])
+        guesses = np.concatenate([guesses[order], corpus.labels])
+        quotas = np.ceil(total * shares).astype(int)
+        drawn = np.concatenate(
+            [np.resize(np.flatnonzero(guesses == k), quotas[k]) for k in np.unique(guesses)]
+        )
+        unused = (0, self.size - len(drawn))
+        return {
+            "texts": np.pad(texts[drawn] + 1, unused).astype(np.int32),
+            "targets": np.pad(targets[drawn], (unused, (0, 0))).astype(np.float32),
+        }
+
+    def ungated_targets(self, step: int) -> Memory:
+        """For a round before the gate has opened."""
+        if self.guide is None:
+            return self.freeze(self.pool[:0], np.zeros((0, self.corpus.classes)))
+        sample = self.sample(step)
+        return self.freeze(sample, softmax(self.guide[sample] / self.method.temperature, axis=1))
+
+    def sample(self, step: int) -> np.ndarray:
+        rng = np.random.default_rng((self.batches.seed, 4, step))
+        return rng.permutation(self.pool)[: self.size * 3 // 2]
+
+    def feed(self, state: State) -> Feed:
+        if not self.method.frozen_targets:
+            return self.batches.feed(self.pool)
+        texts = np.asarray(state.memory["texts"])
+        texts = texts[texts > 0] - 1
+        targets = np.zeros((len(self.corpus.copies), self.corpus.classes), np.float32)
+        targets[texts] = np.asarray(state.memory["targets"])[: len(texts)]
+        return self.batches.feed(texts, targets, int(state.step))
+
+    def refresh(self, state: State) -> Memory:
+        memory, step = dict(state.memory), int(state.step)
+        words = {name: memory[name] for name in ("words", "word_mask") if name in memory}
+
+        def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+            reading = read(self.batches, self.miner, state.params, words, texts)
+            logits = reading.logits
+            if self.guide is not None:
+                logits = (logits + self.guide[reading.texts]) / 2
+            targets, passed = self.method.gate(logits, reading.matches)
+            salient = [reading.salient[i] for i in np.flatnonzero(passed)]
+            return reading.texts[passed], targets[passed], salient
+
+        rate = np.float32(len(gated(self.held_out)[0]) / len(self.held_out))
+        self.pass_rates.append({"step": step, "pass_rate": float(rate)})
+        remine = self.update_words and rate > memory["record"]
+        if self.guide is not None and rate < 0.5:
+            return memory | self.ungated_targets(step)
+        if remine or self.method.frozen_targets:
+            texts, targets, salient = gated(self.sample(step))
+        if self.method.frozen_targets:
+            memory |= self.freeze(texts, targets)
+        if remine:
+            known = mining_texts(self.corpus, self.batches.seed)
+            labeled = read(self.batches, self.miner, state.params, words, known)
+            labels = [*self.corpus.labels[labeled.texts], *targets.argmax(1)]
+            memory |= self.miner.lists(labeled.salient + salient, labels) | {"record": rate}
+        return memory
+
+    def train(self, words: Memory, params: Params | None = None) -> Fitted:
+        """Train from these word lists, and from any `params` in place of the usual start."""
+        batches, method = self.batches, self.method
+        memory = words | {"record": np.float32(0)}
+        if method.frozen_targets:
+            memory |= self.ungated_targets(0)
+        trained = batches.train("PCM", self.feed, params, memory=memory, refresh=self.refresh)
+        final = {name: np.asarray(trained.state.memory[name]) for name in words}
+        fitted = finish(method, trained, "pcm")._replace(
+            words=(words, final) if words else None,
+            findings={"held_out_pass_rates": self.pass_rates},
+        )
+        if method.text_sees_slots:
+            return fitted._replace(memory=final, slots=batches.slots)
+        params = {name: fitted.params[name] for name in ("encoder", "head")}
+        return fitted._replace(method=Supervised(method.encoder, method.classes), params=params)
+
+
+def pcm_batches(
+    corpus: Corpus, method: Pcm, budget: Budget, seed: int, scores: np.ndarray | None
+) -> Batches:
+    """With a slot for each class or, if they are many, for each text's best by its `scores`."""
+    if scores is None or corpus.classes <= MOST_SLOTS:
+        return Batches(corpus, method, budget, seed, corpus.classes * method.slots)
+    method = replace(method, text_sees_slots=False)
+    return Batches(corpus, method, budget, seed, SHORTLIST, shortlist_of(scores, corpus.labels))

@@ -1,0 +1,175 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from lsl_jax import FewLabelClassifier, InputError, load, matching_probe
+from lsl_jax.report.shading import plot_matching
+from tests.toy import FILLER, TOPICS, make_texts
+
+TEXTS, LABELS = make_texts(4)
+POOL = make_texts(60, seed=1)[0]
+TEST = make_texts(40, seed=2)
+
+
+@pytest.fixture(scope="module")
+def make(tiny_encoder):
+    return lambda **settings: FewLabelClassifier(**{"encoder": tiny_encoder} | settings)
+
+
+@pytest.fixture(scope="module")
+def pcm(make):
+    return make(method="pcm").fit(TEXTS, LABELS, unlabeled=POOL)
+
+
+@pytest.fixture(scope="module")
+def quick(make):
+    return make(effort="quick").fit(TEXTS, LABELS, unlabeled=POOL)
+
+
+def test_pcm_learns_and_its_word_lists_grow_from_the_pool(pcm):
+    assert pcm.score(*TEST) > 0.95
+    assert (pcm.classes_[pcm.match_proba(TEST[0]).argmax(1)] == TEST[1]).mean() > 0.95
+    assert pcm.summary_["held_out_pass_rates"][-1]["pass_rate"] > 0.5
+    for label, topic in TOPICS.items():
+        first, final = (set(pcm.class_words_[when][label]) for when in ("first", "final"))
+        assert len(final & set(topic)) > len(first & set(topic)) > 0
+        assert not final & {"the", "and", "with"}
+
+
+def test_a_fit_repeats_exactly_whether_the_pool_is_apart_or_has_no_labels(pcm, compiles):
+    again = clone(pcm).fit(TEXTS + POOL, LABELS + [None] * len(POOL))
+    assert not compiles
+    np.testing.assert_array_equal(again.predict_proba(TEST[0]), pcm.predict_proba(TEST[0]))
+
+
+def test_the_step_gate_with_given_copies_and_seed_words_compiles_each_function_once(make, compiles):
+    seeds = {label: words[:2] for label, words in TOPICS.items()}
+    copies = pd.DataFrame({"de": [text + " again" for text in POOL], "ru": [""] * len(POOL)})
+    model = make(method="pcm", gate="step", steps=80, class_words=seeds)
+    model.fit(TEXTS, LABELS, POOL, unlabeled_augmented=copies)
+
+    assert len(compiles) == len(set(compiles)) <= 4
+    assert model.class_words_["first"] == seeds
+    assert all(model.class_words_["final"][label][:2] == seeds[label] for label in seeds)
+    assert model.history_[0]["pass_rate"] < 0.1 < model.history_[-1]["pass_rate"]
+    assert model.score(*TEST) > 0.95
+
+
+@pytest.mark.parametrize("method", ["supervised", "uda", "mixtext", "pcm-matching", "dcdl"])
+def test_the_other_methods_learn_and_survive_saving(make, method, tmp_path):
+    words = {"class_words": list(TOPICS)} if method == "pcm-matching" else {}
+    model = make(method=method, steps=80, **words).fit(TEXTS, LABELS, POOL)
+    model.save(tmp_path)
+    assert load(tmp_path).score(*TEST) == model.score(*TEST) > 0.9
+
+
+def test_fixed_words_stay_as_they_were_mined(make):
+    words = make(method="pcm-fixed-words").fit(TEXTS, LABELS, POOL).class_words_
+    assert words["first"] == words["final"]
+
+
+def test_the_default_runs_all_three_stages_over_many_classes(make):
+    """Each class is a pair of words. So many need shortlisted slots."""
+    rng, words = np.random.default_rng(0), [word for topic in TOPICS.values() for word in topic]
+    labels = np.arange(600) % 20
+    texts = [" ".join([words[k], words[k + 10], *rng.choice(FILLER, 4)]) for k in labels]
+    model = make().fit(texts[:60], labels[:60], texts[60:400])
+
+    assert {record["stage"] for record in model.history_} == {"contrastive", "pcm"}
+    assert model.predict(texts[400:]).dtype.kind == "i"
+    assert model.score(texts[400:], labels[400:]) > 0.9
+
+
+def test_class_names_alone_are_enough(make):
+    model = make(effort="quick", class_words=list(TOPICS)).fit(POOL)
+    assert model.score(*TEST) > 0.9
+    assert model.summary_["labeled"] == 0
+
+
+def test_it_works_in_a_pipeline_with_no_pool(make):
+    pipeline = make_pipeline(FunctionTransformer(lambda texts: texts), make())
+    assert cross_val_score(pipeline, *make_texts(6), cv=2).min() > 0.7
+
+
+@pytest.mark.parametrize("name", ["pcm", "quick"])
+def test_a_saved_model_gives_the_same_outputs_without_its_encoder(name, request, tmp_path):
+    model = request.getfixturevalue(name)
+    model.save(tmp_path)
+    loaded = load(tmp_path)
+    np.testing.assert_array_equal(loaded.predict_proba(TEST[0]), model.predict_proba(TEST[0]))
+    assert loaded.class_words_ == model.class_words_
+    assert loaded.get_params() == model.get_params()
+
+
+def test_a_prediction_does_not_depend_on_its_company_or_container(pcm):
+    texts = [*TEST[0][:5], "", "soup " * 400]
+    expected = pcm.predict_proba(texts)
+    for column in (
+        np.array(texts),
+        pd.Series(texts, range(7, 0, -1)),
+        pa.array(texts),
+        iter(texts),
+    ):
+        np.testing.assert_array_equal(pcm.predict_proba(column), expected)
+    np.testing.assert_allclose(pcm.predict_proba(texts[:1]), expected[:1], atol=1e-3)
+    assert pcm.predict(texts).tolist() == pcm.classes_[expected.argmax(1)].tolist()
+    assert pcm.predict_proba([]).shape == (0, 3)
+
+
+def test_predict_abstains_below_a_confidence(quick):
+    confidence = quick.predict_proba(TEST[0]).max(1)
+    labels = quick.predict(TEST[0], min_confidence=np.median(confidence))
+    assert [label is None for label in labels] == list(confidence < np.median(confidence))
+
+
+def test_suggestions_cover_the_classes_and_avoid_what_is_labeled(make, quick):
+    pool, labels = make_texts(60, seed=1)
+    assert {labels[i] for i in make().suggest(pool, 3)} == set(TOPICS)
+    food = [text for text, label in zip(pool, labels, strict=True) if label == "food"]
+    assert {labels[i] for i in quick.suggest(pool, 2, labeled=food)} == {"space", "sport"}
+
+
+def test_explanations_and_the_probe_rank_the_right_class_first(pcm, tiny_encoder):
+    text = "soup and bread with honey"
+    view = pcm.explain(text)
+    assert (view.classes[0], "".join(view.tokens).strip()) == ("food", text)
+    assert view.probabilities[0] == pcm.predict_proba([text]).max()
+    probed = matching_probe(text, {"a": TOPICS["space"], "b": TOPICS["food"]}, tiny_encoder)
+    assert probed.classes == ["b", "a"]
+    assert plot_matching(probed).axes[0].images[0].get_array().shape == (2, 5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({}, ([], []), "no text"),
+        ({}, (TEXTS, ["a"] * 12), "at least two classes"),
+        ({}, (TEXTS, [None] * 12), "No text has a label"),
+        ({}, (TEXTS, LABELS[1:]), "12 texts and 11 labels"),
+        ({}, (TEXTS, [1, "a"] * 6), "int and str"),
+        ({}, (["a"] * 2001, range(2001)), "limit is 2,000"),
+        ({}, (TEXTS, LABELS, "pool.csv"), "unlabeled is of type str"),
+        ({}, (TEXTS, LABELS, [1, 2]), r"unlabeled\[0\] is of type int"),
+        ({}, (TEXTS, LABELS, np.ones((3, 2))), "shape"),
+        ({"method": "pcm"}, (TEXTS, LABELS), "needs unlabeled texts"),
+        ({"method": "best"}, (TEXTS, LABELS), "choose one of: auto, pcm"),
+        ({"steps": 5}, (TEXTS, LABELS), "steps does nothing for method 'auto'"),
+        ({"method": "uda", "steps": 0}, (TEXTS, LABELS), "at least 1"),
+        ({"class_prior": {"food": 1}}, (TEXTS, LABELS), "each class once"),
+        ({"max_length": 600}, (TEXTS, LABELS), "allows up to 510"),
+        ({"encoder": "./no/such/folder"}, (TEXTS, LABELS), "neither a folder nor"),
+    ],
+)
+def test_bad_input_is_refused_before_any_compiling(make, settings, arguments, message, compiles):
+    model = make(**settings)
+    with pytest.raises(InputError, match=message):
+        model.fit(*arguments)
+    assert not compiles
+    with pytest.raises(NotFittedError):
+        model.predict(TEXTS)

@@ -1,0 +1,143 @@
+import json
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.numpy import load_file
+
+from lsl_jax import InputError
+from lsl_jax.data.packing import Layout, pack, plan_rows
+from lsl_jax.data.tokenizing import Tokens
+from lsl_jax.methods.encoding import TextEncoder
+from lsl_jax.models.bert import Bert, BertConfig
+from lsl_jax.models.bert_names import LAYER_NAMES, convert_config, convert_weights
+from lsl_jax.models.products import product
+from lsl_jax.recipes.encoder import Encoder
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "vocab_size": 50}
+LENGTHS = np.array([150, 7, 30, 3, 65])
+
+
+def torch_model(family, folder):
+    """A model with a task head, whose every weight is random, so that none can be confused."""
+    torch.manual_seed(0)
+    hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 48}
+    config = transformers.AutoConfig.for_model(family, **SIZES, **hidden)
+    model = transformers.AutoModelForMaskedLM.from_config(config, attn_implementation="eager")
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return model.base_model.eval()
+
+
+@pytest.mark.parametrize("family", LAYER_NAMES)
+def test_each_packed_text_matches_pytorch_on_that_text_alone(family, tmp_path):
+    reference = torch_model(family, tmp_path)
+    config = convert_config(json.loads((tmp_path / "config.json").read_text()))
+    params = convert_weights(family, config, load_file(tmp_path / "model.safetensors"))
+    ids = np.random.default_rng(0).integers(4, 50, LENGTHS.sum())
+    tokens, layout = Tokens(ids, LENGTHS, LENGTHS < 0), Layout(160, 4)
+    packed = pack(tokens, plan_rows(np.arange(5), LENGTHS, layout), layout)
+    mask = packed.segments[:, :, None] == packed.segments[:, None, :]
+
+    apply = jax.jit(Bert(config).apply, static_argnames="keep_attention")
+    ours = apply({"params": params}, packed.ids, packed.positions, mask, keep_attention=True)
+
+    assert len(packed.ids) == 2
+    for row, text in np.argwhere(packed.texts):
+        alone = torch.tensor(tokens[packed.texts[row, text] - 1])[None]
+        with torch.no_grad():
+            theirs = reference(alone, output_attentions=True)
+        at = packed.segments[row] == text + 1
+        hidden, attention = np.asarray(ours.hidden)[row], np.asarray(ours.attention)[row]
+        np.testing.assert_allclose(hidden[at], theirs.last_hidden_state[0], atol=1e-4)
+        np.testing.assert_allclose(
+            attention[at][:, at], theirs.attentions[-1][0].mean(0), atol=1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    "name", ["google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2"]
+)
+def test_a_published_model_embeds_as_pytorch_does(name):
+    texts = ["The café opened in 1999.", "Rain!", "An unbelievably long-winded second remark"]
+    inputs = transformers.AutoTokenizer.from_pretrained(name)(
+        texts, padding=True, return_tensors="pt"
+    )
+    with torch.no_grad():
+        hidden = transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state
+    mask = inputs["attention_mask"][..., None]
+
+    ours = Encoder.load(name, precision="float32").embed(texts)
+
+    np.testing.assert_allclose(ours, (hidden * mask).sum(1) / mask.sum(1), atol=1e-4)
+
+
+def test_old_layer_norm_names_and_narrow_weights_load(tiny_encoder):
+    encoder, tensors = Encoder.load(tiny_encoder), load_file(f"{tiny_encoder}/model.safetensors")
+    old = {
+        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): value
+        for name, value in jax.tree.map(lambda x: x.astype(jnp.bfloat16), tensors).items()
+    }
+    params = convert_weights("bert", encoder.config, old)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0.01), params, encoder.params)
+
+
+def test_another_architecture_is_refused_with_the_supported_ones():
+    with pytest.raises(InputError, match=r"'gpt2'.*BERT.*DistilBERT.*XLM-RoBERTa or MPNet"):
+        convert_config({"model_type": "gpt2"})
+
+
+def test_bfloat16_stays_close_and_multiplies_in_bfloat16_both_ways(tiny_encoder):
+    exact, texts = Encoder.load(tiny_encoder, precision="float32"), ["soup and bread", "a comet"]
+    error = abs(replace(exact, precision="bfloat16").embed(texts) - exact.embed(texts)).max()
+    assert 0 < error < 0.05
+
+    gradient = jax.grad(lambda x, w: product(x, w, "bfloat16").sum(), (0, 1))
+    equations = jax.make_jaxpr(gradient)(jnp.ones((2, 3)), jnp.ones((3, 4))).eqns
+    dots = [e for e in equations if e.primitive.name == "dot_general"]
+    assert [str(v.aval.dtype) for dot in dots for v in dot.invars] == ["bfloat16"] * 6
+
+
+def test_the_products_gradient_is_that_of_a_matrix_product():
+    x, w, g = (
+        np.random.default_rng(0).normal(size=s).astype("f") for s in [(2, 3), (3, 4), (2, 4)]
+    )
+    dx, dw = jax.vjp(lambda x, w: product(x, w, "float32"), x, w)[1](g)
+    np.testing.assert_allclose(dx, g @ w.T, atol=1e-6)
+    np.testing.assert_allclose(dw, x.T @ g, atol=1e-6)
+
+
+def test_the_fused_call_gets_the_same_inputs_as_plain_attention(tiny_encoder, monkeypatch):
+    """cuDNN needs a GPU, so JAX's reference implementation stands in for it."""
+    encoder = Encoder.load(tiny_encoder, precision="float32")
+    tokens, layout = encoder.tokenize(["soup and bread", "a comet"]), Layout(16, 2)
+    packed = pack(tokens, np.array([[1, 2]]), layout)
+    attend, asked = jax.nn.dot_product_attention, []
+
+    def stand_in(*args, implementation, **options):
+        asked.append(implementation)
+        return attend(*args, **options)
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
+    plain, fused = (
+        jax.jit(TextEncoder(Bert(encoder.config, fused_attention=on)).embed)(encoder.params, packed)
+        for on in (False, True)
+    )
+    assert set(asked) == {"cudnn"}
+    np.testing.assert_allclose(fused, plain, atol=1e-5)
+
+
+def test_the_program_does_not_grow_with_the_depth():
+    def lines(depth):
+        bert = Bert(BertConfig(20, 8, depth, 2, 16, 16))
+        inputs = (jnp.zeros((1, 4), int), jnp.zeros((1, 4), int), jnp.ones((1, 4, 4), bool))
+        params = jax.eval_shape(bert.init, jax.random.key(0), *inputs)
+        gradient = jax.grad(lambda params: bert.apply(params, *inputs).hidden.sum())
+        return jax.jit(gradient).lower(params).as_text().count("\n")
+
+    assert lines(2) == lines(24)
