@@ -37,7 +37,10 @@ def as_categories(splits):
 
 
 def with_hand_made_features(splits):
-    """KuaiRand with out-of-fold label rates in place of the ids, and counts from the histories."""
+    """KuaiRand with out-of-fold label rates in place of the ids, and counts from the histories.
+
+    The folds are not seeded, so the common tasks' AUCs move by up to 0.001 from run to run.
+    """
     train, labels = splits["train"]
     made = {name: {} for name in splits}
     for task in labels:
@@ -65,7 +68,7 @@ def with_hand_made_features(splits):
     }
 
 
-def fit_task(splits, task, seed, threads=1):
+def fit_task(splits, task, seed, **changes):
     (x, y), (valid_x, valid_y) = (splits[name] for name in ["train", "valid"])
     known, valid_known = y[task].notna(), valid_y[task].notna()
     settings = {
@@ -76,13 +79,13 @@ def fit_task(splits, task, seed, threads=1):
         "feature_fraction": 0.5,
         "lambda_l2": 10.0,
         "early_stopping_round": 50,
-        "num_threads": threads,
+        "num_threads": 1,
         "seed": seed,
         "verbose": -1,
     }
     train = lightgbm.Dataset(x[known], y[task][known])
     valid = lightgbm.Dataset(valid_x[valid_known], valid_y[task][valid_known], reference=train)
-    return lightgbm.train(settings, train, 2000, [valid])
+    return lightgbm.train(settings | changes, train, 2000, [valid])
 
 
 def score(splits, seed):

@@ -188,7 +188,7 @@ def read_keys(column: pd.Series) -> Cells:
 
 
 def _split_items(words: pd.Series, spaces: bool) -> pa.Array:
-    """`[1, 2]`, `['a' 'b']`, `a|b`, `a;b` or `1,2`; spaces part numbers, or anything if `spaces`."""
+    """`[1, 2]`, `['a' 'b']`, `a|b`, `a;b` or `1,2`; spaces part numbers, or all if `spaces`."""
     bare = words.str.replace(r"^\[\s*|\s*\]$", "", regex=True)
     quoted = bare.str.match("['\"]")
     spaced = bare.str.fullmatch(DIGIT_WORDS) | spaces

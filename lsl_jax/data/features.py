@@ -45,17 +45,18 @@ class TableFeatures:
     @classmethod
     def fit(cls, columns: dict[str, Column], table: Table, rows: int) -> Self:
         self = cls(columns, {}, {}, {}, [], [])
-        lists = {name: distinct_lists(table[name]) for name in self.named("list")}
+        lists = {n: distinct_lists(table[n]) for n in self.named("list") if columns[n].shares}
         keyed, least = self.named("category", "id", "list"), int(np.clip(rows // 200, 2, 10))
         for owner in dict.fromkeys(map(self.owner, keyed)):
             users = [lists.get(name, table[name]) for name in keyed if self.owner(name) == owner]
             self.vocabularies[owner] = Vocabulary.fit(users, least)
+        for name in self.named("list"):
+            lengths = (table[name].values >= 0).sum(axis=1)
+            self.widths[name] = int(max(np.quantile(lengths, 0.95), min(lengths.max(), 8), 1))
         for name, items in lists.items():
-            self.widths[name] = max(1, int(np.quantile((items.values >= 0).sum(axis=1), 0.95)))
-            if columns[name].shares:
-                keys = self.vocabularies[self.owner(name)].keys
-                counts = np.bincount(items.positions(keys).ravel() + 1, minlength=len(keys) + 1)
-                self.popularity[name] = np.log1p(np.append(counts[1:], 0), dtype=np.float32)
+            keys = self.vocabularies[self.owner(name)].keys
+            counts = np.bincount(items.positions(keys).ravel() + 1, minlength=len(keys) + 1)
+            self.popularity[name] = np.log1p(np.append(counts[1:], 0), dtype=np.float32)
         places = self.locate(table)
         pairs = [same_id_pairs(places[name]) for name in self.ids]
         scalars = self._scalars(table, places)

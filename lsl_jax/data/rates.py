@@ -44,11 +44,12 @@ def _pool(members: sparse.csr_array, table: np.ndarray) -> np.ndarray:
     return members @ table / np.diff(members.indptr).clip(min=1)[:, None].astype(np.float32)
 
 
-def _prior_rows(sums: np.ndarray, counts: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _prior_rows(totals: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """How many rows the overall mean is worth: the variance within ids over that between them."""
+    sums, counts = np.hsplit(totals[:, :-1], 2)
     pairs = (counts * (counts - 1)).sum(axis=0).clip(min=1)
     between = ((sums**2).sum(axis=0) - counts.sum(axis=0) * variance) / pairs
-    return (variance / between.clip(min=1e-12)).clip(2, 2000)
+    return (variance / between.clip(min=1e-12) - 1).clip(2, 2000)
 
 
 def _readers(features: TableFeatures) -> dict[str, list[str]]:
@@ -108,7 +109,7 @@ class Rates:
             size = len(features.vocabularies[features.owner(name)].keys)
             members = [_incidence(places[reader], size) for reader in readers]
             totals = tally(members[0], slice(None))
-            prior = _prior_rows(*np.hsplit(totals[:, :-1], 2), variance)
+            prior = _prior_rows(totals, variance)
             usual = np.average(np.log1p(totals[:, -1]), weights=totals[:, -1] + 1e-9)
             tables.append(shrink(totals, prior, usual))
             own = np.empty((len(labels), len(readers) * tables[-1].shape[1]), np.float32)

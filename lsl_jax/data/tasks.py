@@ -72,7 +72,7 @@ class Task:
         places[blank] = np.nan
         if self.kind == "binary" and (places < 0).any():
             raise InputError(
-                f"Task {self.name!r} has the label {keys[places < 0].iloc[0]!r}, but it was trained "
+                f"Task {self.name!r} has the label {keys[places < 0].iloc[0]!r}, but was trained "
                 f"on {self.classes[0]!r} and {self.classes[1]!r}; correct or empty the cell."
             )
         places[places < 0] = len(known)
@@ -105,14 +105,14 @@ def _all_numbers(keys: pd.Series) -> bool:
 
 
 def _classes(column: pd.Series) -> dict[str, Any]:
-    """`{key: label as first given}`, in order. NA is a class, except among numbers or yes and no."""
+    """`{key: label as first given}`, in order. NA is a class, but not among numbers or yes, no."""
     codes, keys = _label_keys(column)
     keys = keys.dropna().drop_duplicates()
     filled = keys[~keys.isin(cells.NO_VALUE)]
     if len(filled) > 1 and _all_numbers(filled):
         keys = filled.iloc[np.argsort(cells.read_numbers(filled.rename(column.name)).values)]
-    elif len(filled) == 2 and filled.isin(_NO).any() and filled.isin(_YES).any():
-        keys = filled.iloc[np.argsort(filled.isin(_YES).to_numpy())]
+    elif filled.isin(_NO | _YES).all() and filled.isin(_YES).nunique() == 2:
+        keys = filled.loc[[filled.isin(_NO).idxmax(), filled.isin(_YES).idxmax()]]
     else:
         keys = keys.sort_values()
     present, first = np.unique(codes, return_index=True)

@@ -147,14 +147,15 @@ class MultiTaskModel(Estimator):
         return as_frame(features, name, [*self.columns_, *self.tasks_, *as_names(by)])
 
     def predict(self, features: Any) -> pd.DataFrame:
-        """A column per task: the positive label's probability, the likeliest class, or the amount."""
+        """A column per task: the positive label's probability, the likeliest class or an amount."""
         frame = self._frame(features)
         pairs = zip(self.ranker_.tasks, self.ranker_(frame)[0], strict=True)
         return pd.DataFrame({task.name: task.answer(values) for task, values in pairs}, frame.index)
 
     def predict_proba(self, features: Any) -> pd.DataFrame:
         """A column `task=label` for each class of each task that has classes."""
-        frame, columns = self._frame(features), {}
+        frame = self._frame(features)
+        columns: dict[str, np.ndarray] = {}
         for task, values in zip(self.ranker_.tasks, self.ranker_(frame)[0], strict=True):
             columns |= task.by_class(values)
         return pd.DataFrame(columns, frame.index)

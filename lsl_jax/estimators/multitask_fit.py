@@ -17,16 +17,21 @@ from lsl_jax.recipes.ranker import FittedRanker
 from lsl_jax.recipes.table_inputs import TableInputs
 
 
+def _per_task(snapshots: list[Snapshot], values: list[Any]) -> np.ndarray:
+    """One value for each snapshot, with the tasks on its last axis, as each task sees them."""
+    return np.sum([s.shares * value for s, value in zip(snapshots, values, strict=True)], axis=0)
+
+
 def _position_bias(
     positions: Positions, snapshots: list[Snapshot], biased: dict[str, int]
 ) -> list[dict[str, Any]]:
     """What the tower adds to each task's logit, by position and device."""
-    shifts = {}
-    for index, (name, task) in enumerate(biased.items()):
-        towers = [(params["position"], shares[task]) for params, shares, _ in snapshots]
-        shifts[name] = sum(
-            s * (t["position"][:, None] + t["crossed"])[..., index] for t, s in towers
-        )
+    towers = [snapshot.params["position"] for snapshot in snapshots]
+    tables = [tower["position"][:, None] + tower["crossed"] for tower in towers]
+    shifts = {
+        name: _per_task(snapshots, [table[..., [index]] for table in tables])[..., task]
+        for index, (name, task) in enumerate(biased.items())
+    }
     devices = list(enumerate(positions.devices, 1)) or [(0, "any")]
     return [
         {"position": position, "device": device} | {n: float(s[p, d]) for n, s in shifts.items()}
@@ -66,8 +71,10 @@ def fit_ranker(
     ranker = FittedRanker(design, tasks, encoders, snapshots, memory["offsets"])
     predictions, utilization = ranker.apply(held_out)
     if learned:
-        weights = sum(shares * np.exp(-params["uncertainty"]) for params, shares, _ in snapshots)
-    steps = sum(shares * step for _, shares, step in snapshots)
+        weights = _per_task(snapshots, [np.exp(-s.params["uncertainty"]) for s in snapshots])
+    steps = _per_task(snapshots, [snapshot.step for snapshot in snapshots])
+    swayed = {names[k]: k for k in biased}
+    bias = _position_bias(positions, snapshots, swayed) if swayed else []
     return ranker, {
         "groups": groups,
         "split": split,
@@ -78,11 +85,9 @@ def fit_ranker(
         ],
         "validation": {
             task.name: task_scores(task, validation.labels[:, k], predictions[k], None, 0)
-            | {"step": round(float(np.asarray(steps)[k]))}
+            | {"step": round(float(steps[k]))}
             for k, task in enumerate(tasks)
         },
         "utilization": utilization.to_dict("index"),
-        "position_bias": _position_bias(positions, snapshots, {names[k]: k for k in biased})
-        if biased
-        else [],
+        "position_bias": bias,
     }

@@ -58,9 +58,9 @@ def _kinds(features: pd.DataFrame, settings: dict[str, Any]) -> dict[str, str]:
     for role in ("position", "device", "time", "group", "allow_leaks"):
         require_columns(as_names(settings[role]), features.columns, role)
     kinds = as_mapping(settings["columns"], "columns")
-    if (position := settings["position"]) is not None:
-        if kinds.setdefault(position, "ignore") != "ignore":
-            raise InputError(f"{position!r} is the position, which is no input; give it no kind.")
+    position = settings["position"]
+    if position is not None and kinds.setdefault(position, "ignore") != "ignore":
+        raise InputError(f"{position!r} is the position, which is no input; give it no kind.")
     return kinds
 
 
@@ -124,8 +124,10 @@ def prepare(features: Any, targets: Any, validation: Any, settings: dict[str, An
         raise InputError("No column is left to learn from; give one that varies and is no row id.")
     if settings["encoder"] is not None and "text" not in [c.kind for c in columns.values()]:
         raise InputError("encoder does nothing, as no column is text; drop it, or give that kind.")
-    for title, described in [("Tasks", {task.name: task for task in tasks}), ("Columns", columns)]:
-        note("\n  ".join([f"{title}:", *(f"{name!r}: {what}" for name, what in described.items())]))
+    if settings["position"] is not None:
+        columns[settings["position"]] = Column("ignore", remark="it feeds the position tower")
+    note("\n  ".join(["Tasks:", *(f"{task.name!r}: {task}" for task in tasks)]))
+    note("\n  ".join(["Columns:", *(f"{name!r}: {column}" for name, column in columns.items())]))
 
     originals = np.unique(splits.copy_groups(table), return_index=True)[1]
     leaks = find_leaks(columns, table, tasks, labels, originals)

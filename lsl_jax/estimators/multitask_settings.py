@@ -33,7 +33,7 @@ def check_number(name: str, value: Any, allowed: Callable[[float], bool], which:
 
 
 def _sizes(name: str, value: Any) -> tuple[int, ...]:
-    sizes = list(value) if np.iterable(value) and len(value) else [value]
+    sizes = (list(value) if np.iterable(value) else []) or [value]
     for size in sizes:
         check_integer(f"A size in {name}", size, 1)
     return tuple(map(int, sizes))

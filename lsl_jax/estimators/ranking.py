@@ -51,7 +51,7 @@ class Formula:
     ) -> None:
         check_choice("combine", combine, ("sum", "product"))
         mixes, given = _mixes(tasks), as_mapping(weights, "weights")
-        spread = {}
+        spread: dict[str, float] = {}
         for name, weight in given.items():
             check_choice("A name in weights", name, [*groups, *mixes])
             check_number(f"The weight of {name!r}", weight, lambda _: True, "that is finite")
@@ -80,7 +80,7 @@ class Formula:
 def ordered(
     scores: np.ndarray, key: np.ndarray, queries: np.ndarray, top: int | None
 ) -> pd.DataFrame:
-    """`score` and `rank`, indexed by row position, best first in each query. Ties keep their order."""
+    """`score` and `rank` by row position, best first in each query. Ties keep their order."""
     order = np.lexsort((-key, queries))
     ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order]) + 1
     result = pd.DataFrame({"score": scores[order], "rank": ranks}, order)

@@ -12,7 +12,7 @@ from lsl_jax.errors import InputError, first_line
 
 
 def as_frame(values: Any, name: str, expected: Iterable[str] = ()) -> pd.DataFrame:
-    """A DataFrame. A column that differs from an `expected` one in case or spaces takes its name."""
+    """A DataFrame. A name that differs from an `expected` one in case or spaces is set to it."""
     if hasattr(values, "to_pandas"):
         values = values.to_pandas()
     if values is None or isinstance(values, str | bytes | os.PathLike):
@@ -25,9 +25,9 @@ def as_frame(values: Any, name: str, expected: Iterable[str] = ()) -> pd.DataFra
         raise InputError(
             f"{name} is not a table ({first_line(error)}); give a DataFrame."
         ) from None
-    names = [str(column) for column in frame.columns]
-    absent = {fold(column): column for column in expected if column not in names}
-    frame = frame.set_axis([absent.get(fold(column), column) for column in names], axis=1)
+    names, wanted = [str(column) for column in frame.columns], set(expected)
+    absent = {fold(column): column for column in wanted.difference(names)}
+    frame = frame.set_axis([n if n in wanted else absent.get(fold(n), n) for n in names], axis=1)
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{name} has several columns named {repeated!r}; rename all but one.")

@@ -1,4 +1,4 @@
-"""Each task's metrics, over the rows that have its label. None marks one that they do not define."""
+"""Each task's metrics, over the rows that have its label. None marks an undefined one."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ def _multiclass(truth: np.ndarray, chances: np.ndarray) -> dict[str, Any]:
 def task_scores(
     task: Task, labels: np.ndarray, predicted: np.ndarray, queries: np.ndarray | None, top: int
 ) -> dict[str, Any]:
-    """`labels` are as `Task.read` gives them, and `predicted` is `[rows, outputs]` in their units."""
+    """`labels` are from `Task.read`. `predicted` holds probabilities or amounts."""
     known = ~np.isnan(labels)
     truth, first = labels[known].astype(np.float64), predicted[known, 0]
     scores: dict[str, Any] = {"labels": len(truth)}

@@ -85,6 +85,6 @@ class MultiTask:
         if self.learned_weights:
             losses = losses * jnp.exp(-params["uncertainty"]) + known * params["uncertainty"] / 2
         tasks = Term((losses * memory["weights"]).sum(), known.any(axis=1).sum(dtype=jnp.float32))
-        # At full strength from the start, it would zero the weights before they found an interaction.
+        # At full strength from the start, it would zero the weights before they find interactions.
         penalty = ridge(params, memory["ridge"]) * jnp.minimum(1.5 * context.progress, 1) ** 2
         return Terms({"tasks": tasks, "ridge": Term(penalty, jnp.ones(()))}, {})

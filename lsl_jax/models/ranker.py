@@ -15,7 +15,7 @@ from lsl_jax.models.table import TableLayer
 class PositionTower(nn.Module):
     """A logit for each position, plus one for each position on each device.
 
-    Position 0 means hidden, as it is for `hidden_rate` of the training rows and always when serving.
+    Position 0 means hidden, as for `hidden_rate` of the training rows, and always when serving.
     """
 
     positions: int

@@ -50,7 +50,7 @@ def _take(batch: Batch, rows: np.ndarray) -> Batch:
 
 
 def make_memory(tasks: list[Task], labels: np.ndarray, weights: np.ndarray) -> Memory:
-    """Each head's base rate, the ridge strengths, and `weights` raised for the harder-pressed tasks.
+    """Each head's base rate, the ridge strengths, and `weights` raised for sparse tasks.
 
     A task with few labels, or with one rare class, has a small loss and would be crowded out of the
     shared layers. Evening that out in full would let its noise in, so the factor is a root.
@@ -67,7 +67,7 @@ def make_memory(tasks: list[Task], labels: np.ndarray, weights: np.ndarray) -> M
         entropies.append(-np.exp(logs) @ logs)
     rows = len(labels)
     labeled = (~np.isnan(labels)).sum(axis=0).clip(min=1) / rows
-    ridge = {
+    ridge = {  # Priors, which more rows outweigh. The caps let a small log still use its ids.
         "attributes": min(1000 / rows, 5e-3),
         "ids": min(600 / rows, 5e-3),
         "linear": 30 / rows,
@@ -115,7 +115,8 @@ def predict(method: MultiTask, snapshots: list[Snapshot], memory: Memory, inputs
     total = None
     for params, shares, _ in snapshots:
         mixed, _ = score(method, params, memory, batch)
-        part = Mixed(tuple(map(np.multiply, mixed.logits, shares)), mixed.gates * shares[:, None])
+        logits = tuple(x * share for x, share in zip(mixed.logits, shares, strict=True))
+        part = Mixed(logits, mixed.gates * shares[:, None])
         total = part if total is None else jax.tree.map(np.add, total, part)
     assert total is not None
     return total

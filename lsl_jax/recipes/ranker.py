@@ -73,10 +73,10 @@ class FittedRanker:
     def restore(
         cls, settings: dict[str, Any], arrays: dict[str, Any], tokenizer: str | None
     ) -> Self:
-        design = {k: tuple(v) if isinstance(v, list) else v for k, v in settings["design"].items()}
+        sizes = {name: tuple(settings["design"][name]) for name in ("expert_sizes", "tower_sizes")}
         pairs = zip(unnumbered(arrays["params"]), settings["snapshots"], strict=True)
         return cls(
-            Design(**design),
+            Design(**settings["design"] | sizes),
             [Task(**fields) for fields in settings["tasks"]],
             TableInputs.restore(settings, arrays, tokenizer),
             [

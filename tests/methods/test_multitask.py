@@ -1,0 +1,102 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from scipy.special import expit, softmax
+from sklearn.metrics import log_loss
+
+from lsl_jax import MMoE
+from lsl_jax.methods.base import AXIS, Context
+from lsl_jax.methods.multitask import MultiTask, ridge
+from lsl_jax.recipes.multitask import BestRounds, as_batch, shuffled
+from lsl_jax.training.loop import train
+from lsl_jax.training.optimizer import Schedule
+from lsl_jax.training.step import gradients
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(8, 4)).astype(np.float32)
+LABELS = np.stack([np.arange(8) % 2, np.arange(8) % 3, X[:, 0]], axis=1).astype(np.float32)
+METHOD = MultiTask(MMoE((1, 3, 1), experts=2), ("binary", "multiclass", "regression"))
+MEMORY = {"offsets": [0.5, np.arange(3.0), 0.0], "weights": np.array([1.0, 2, 3]), "ridge": {}}
+
+
+@pytest.fixture(scope="module")
+def params():
+    return jax.jit(METHOD.init)(jax.random.key(0, impl="unsafe_rbg"), X)
+
+
+@jax.jit
+def differentiate(params, batches):
+    """Over as many devices as the batches' first axis has."""
+    context = Context(jax.random.key(0), 0.5)
+    each = jax.vmap(lambda b: gradients(METHOD, params, MEMORY, b, context), axis_name=AXIS)
+    return jax.tree.map(lambda x: x[0], each(batches))
+
+
+def on_devices(count, labels, known):
+    batch = {"inputs": X, "labels": labels, "known": known}
+    return jax.tree.map(lambda x: x.reshape(count, -1, x.shape[-1]), batch)
+
+
+def test_the_losses_are_the_usual_ones(params):
+    mixed, losses = jax.device_get(jax.jit(METHOD.score)(params, MEMORY, as_batch(X, LABELS)))
+    expected = [
+        log_loss(LABELS[:, 0], expit(mixed.logits[0])),
+        log_loss(LABELS[:, 1], softmax(mixed.logits[1], axis=1)),
+        np.mean((mixed.logits[2][:, 0] - LABELS[:, 2]) ** 2) / 2,
+    ]
+    np.testing.assert_allclose(losses.mean(axis=0), expected, rtol=1e-5)
+
+
+@given(arrays(bool, (8, 3)))
+def test_a_missing_label_has_no_effect_on_any_number_of_devices(params, known):
+    clean, metrics = differentiate(params, on_devices(1, LABELS, known))
+    masked, _ = differentiate(params, on_devices(4, np.where(known, LABELS, np.nan), known))
+    assert np.isfinite(metrics["loss"])
+    for ours, theirs in zip(*map(jax.tree.leaves, (clean, masked)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, equal_nan=False)
+    for task in range(3):
+        assert np.asarray(clean[f"head_{task}"]["bias"]).any() == known[:, task].any()
+
+
+def test_ridge_takes_the_outermost_strength_and_spares_biases():
+    layer = {"kernel": np.array([2.0]), "bias": np.array([9.0])}
+    params = {"linear_2": layer, "layer": {"ids": {"inner": layer}, "other": layer}}
+    assert ridge(params, {"linear": 1.0, "ids": 10.0, "kernel": 100.0}) == 222
+
+
+def test_learned_weights_are_the_inverse_noise_variances():
+    x = RNG.normal(size=(4096, 2)).astype(np.float32)
+    labels = (x + RNG.normal(size=x.shape) * [0.5, 1.0]).astype(np.float32)
+    method = MultiTask(MMoE((1, 1), experts=1), ("regression",) * 2, learned_weights=True)
+    memory = {"offsets": [0.0, 0.0], "weights": np.ones(2), "ridge": {}}
+    start = jax.jit(method.init)(jax.random.key(0, impl="unsafe_rbg"), x)
+    feed = shuffled(as_batch(x, labels), 128, seed=0)
+    state = train(method, Schedule(300, 0.03), start, lambda _: feed, seed=0, memory=memory).state
+    np.testing.assert_allclose(np.exp(-state.params["uncertainty"]), [4, 1], rtol=0.15)
+
+
+def test_a_pass_holds_each_labeled_row_once():
+    labels = np.where(np.arange(8) < 6, 1.0, np.nan)[:, None]
+    feed = shuffled(as_batch(np.arange(8), labels), 4, seed=0)
+    rows = np.concatenate([feed(step)["inputs"] for step in range(3)])
+    assert sorted(rows[:6]) == sorted(rows[6:]) == list(range(6))
+
+
+def test_a_rare_task_goes_on_after_the_common_one_has_peaked():
+    known = np.ones((50, 3), bool) & [True, True, False]
+    best, stops = BestRounds(known), []
+    for step in range(1, 11):
+        losses = np.tile([abs(step - 2), abs(step - 7), 0], (50, 1))
+        stops.append(best.update(step, {"step": step}, losses))
+    kept = {snapshot.params["step"]: snapshot.shares.tolist() for snapshot in best.snapshots(1)}
+    assert kept == {2: [1, 0, 0], 7: [0, 1, 0], 10: [0, 0, 1]}
+    assert not any(stops)
+
+
+def test_training_stops_once_every_task_is_clearly_past_its_best():
+    best, noise = BestRounds(np.ones((100, 1), bool)), np.tile([[1.0], [-1.0]], (50, 1))
+    rounds = [0 * noise, noise + 0.05, noise + 1, noise + 1, noise + 1]
+    assert [best.update(i, {}, losses) for i, losses in enumerate(rounds)] == [False] * 4 + [True]
+    assert best.snapshots(1)[0].step == 1
