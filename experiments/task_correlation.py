@@ -31,7 +31,7 @@ MEMORY = {"offsets": [0.0, 0.0], "weights": np.ones(2), "ridge": {}}
 
 
 def make_data(cosine, seed):
-    """`y_k = w_k·x + sum_i sin(a_i w_k·x + b_i) + noise`, for unit vectors with the given cosine."""
+    """`y_k = w_k·x + sum_i sin(a_i w_k·x + b_i) + noise`, for unit vectors at that cosine."""
     slopes, phases = np.random.default_rng(0).normal(size=(2, SINES))  # The same in every run.
     rng = np.random.default_rng(seed)
     basis = np.linalg.qr(rng.normal(size=(DIMENSIONS, 2)))[0]

@@ -55,7 +55,7 @@ class MultiTaskModel(Estimator):
     Attributes:
         columns_, tasks_: Each one's kind, in words.
         classes_: The labels of each task that has classes. A binary task's second is positive.
-        validation_: Each task's metrics on the validation rows, and the step whose weights it uses.
+        validation_: Each task's metrics on the validation rows, and the mean step of its weights.
         task_weights_: The given or the learned ones.
         position_bias_: What the tower adds to each logit, by position and device.
         history_: Each task's validation loss, round by round.

@@ -1,4 +1,4 @@
-"""Training several tasks at once, where each task keeps the weights from its own best round."""
+"""Training several tasks at once, where each task keeps the weights from its own best rounds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ class Snapshot(NamedTuple):
     shares: np.ndarray
     """Its share in each task's logits."""
     step: int
+    """The mean step of the rounds that it averages."""
 
 
 def as_batch(inputs: Inputs, labels: np.ndarray) -> Batch:
@@ -123,36 +124,38 @@ def predict(method: MultiTask, snapshots: list[Snapshot], memory: Memory, inputs
 
 
 class BestRounds:
-    """Keeps, for each task, the last round that is not clearly worse than its best.
+    """Gives each task the mean weights of the rounds that are not clearly worse than its best.
 
-    A few validation labels make a lucky early round likely, so "clearly" is a standard error of the
-    row-by-row difference. A task with no validation labels keeps the last round.
+    With few validation labels the best round is mostly luck. "Clearly" is by a standard error of
+    the row-by-row difference, so many labels pick a round or two, and few average over more.
     """
 
     def __init__(self, known: np.ndarray) -> None:
         self._known = known
-        self._best: dict[int, np.ndarray] = {}
-        self._kept: dict[int, tuple[int, Params]] = {}
-        self._idle = 0
+        self._rounds: list[tuple[int, Params, np.ndarray]] = []
+
+    def _good(self, task: int) -> tuple[int, ...]:
+        known = self._known[:, task]
+        if known.sum() < 2:
+            return tuple(range(len(self._rounds)))
+        losses = np.array([losses[known, task] for _, _, losses in self._rounds], np.float64)
+        gaps = losses - losses[losses.mean(axis=1).argmin()]
+        return tuple(np.flatnonzero(gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(known.sum())))
 
     def update(self, step: int, params: Params, losses: np.ndarray) -> bool:
         """Whether every task has been clearly past its best for some rounds."""
-        self._idle += 1
-        for task, known in enumerate(self._known.T):
-            ours = losses[known, task].astype(np.float64)
-            gaps = ours - self._best.setdefault(task, ours)
-            if gaps.sum() < 0:
-                self._best[task] = ours
-            if len(gaps) < 2 or gaps.mean() <= gaps.std() / np.sqrt(len(gaps)):
-                self._kept[task], self._idle = (step, params), 0
-        return self._idle >= _PATIENCE
+        self._rounds.append((step, params, losses))
+        latest = max(self._good(task)[-1] for task in range(losses.shape[1]))
+        return len(self._rounds) - 1 - latest >= _PATIENCE
 
     def snapshots(self, share: float) -> list[Snapshot]:
-        steps = np.array([self._kept[task][0] for task in range(len(self._kept))])
-        return [
-            Snapshot(params, np.float32(share) * (steps == step), step)
-            for step, params in dict(self._kept.values()).items()
-        ]
+        choices, snapshots = [self._good(task) for task in range(self._known.shape[1])], []
+        for choice in dict.fromkeys(choices):
+            chosen = [self._rounds[index][:2] for index in choice]
+            step, params = jax.tree.map(lambda *xs: np.mean(xs, axis=0), *chosen)
+            shares = np.array([share * (other == choice) for other in choices], np.float32)
+            snapshots.append(Snapshot(params, shares, round(step)))
+        return snapshots
 
 
 def make_schedule(plan: Plan, rows: int) -> tuple[Schedule, int]:

@@ -91,12 +91,12 @@ def test_a_rare_task_goes_on_after_the_common_one_has_peaked():
         losses = np.tile([abs(step - 2), abs(step - 7), 0], (50, 1))
         stops.append(best.update(step, {"step": step}, losses))
     kept = {snapshot.params["step"]: snapshot.shares.tolist() for snapshot in best.snapshots(1)}
-    assert kept == {2: [1, 0, 0], 7: [0, 1, 0], 10: [0, 0, 1]}
+    assert kept == {2: [1, 0, 0], 7: [0, 1, 0], 5.5: [0, 0, 1]}
     assert not any(stops)
 
 
 def test_training_stops_once_every_task_is_clearly_past_its_best():
     best, noise = BestRounds(np.ones((100, 1), bool)), np.tile([[1.0], [-1.0]], (50, 1))
     rounds = [0 * noise, noise + 0.05, noise + 1, noise + 1, noise + 1]
-    assert [best.update(i, {}, losses) for i, losses in enumerate(rounds)] == [False] * 4 + [True]
-    assert best.snapshots(1)[0].step == 1
+    assert [best.update(i, {"w": i}, x) for i, x in enumerate(rounds)] == [False] * 4 + [True]
+    assert best.snapshots(1)[0].params == {"w": 0.5}  # The second round is within the noise.
