@@ -31,6 +31,16 @@ def tiny_encoder(tmp_path_factory):
     return str(write_encoder(tmp_path_factory.mktemp("encoder")))
 
 
+@pytest.fixture(scope="module")
+def one_device():
+    """For whole fits, whose few rows would be mostly padding on four devices."""
+    first = jax.local_devices()[:1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "local_devices", lambda: first)
+        patch.setattr(jax, "local_device_count", lambda: 1)
+        yield
+
+
 @pytest.fixture
 def compiles():
     """The names of the functions that JAX compiles during the test."""

@@ -1,5 +1,6 @@
 """The `lsl-jax` command. Each subcommand imports JAX only when it runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -56,6 +57,8 @@ def _set_environment() -> None:
 
 def main() -> None:
     _set_environment()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {printable(message)}\n"
     try:
         app()

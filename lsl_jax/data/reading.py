@@ -6,12 +6,14 @@ import io
 import json
 import os
 import sys
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,8 +26,8 @@ _SAMPLE_ROWS, _TITLE_ROWS = 200, 10
 
 
 def fold(name: object) -> str:
-    """A header or a label without its case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    """A header or a label without its case, its stray spaces and its Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def find_column(table: pd.DataFrame, name: str, option: str) -> str:
@@ -80,7 +82,7 @@ def _parse(content: bytes, suffix: str, encoding: str | None) -> pd.DataFrame:
         return _from_rows(cells.to_numpy().tolist())
     text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
     if "\0" in text:
-        raise UnicodeError
+        raise ValueError("it holds NUL characters; remove them, or try --encoding utf-16")
     lines = io.StringIO(text, newline=None)
     if suffix in (".jsonl", ".ndjson"):
         return _from_json(lines)
@@ -127,7 +129,7 @@ def _from_delimited(text: str, delimiters: str) -> pd.DataFrame:
         max(agreement, key=agreement.__getitem__) if any(agreement.values()) else _ONE_COLUMN
     )
 
-    def rows(quoting: int) -> list[list[str]]:
+    def rows(quoting: Any) -> list[list[str]]:
         stream = io.StringIO(text, newline="")
         reader = csv.reader(
             stream, delimiter=delimiter, strict=True, skipinitialspace=True, quoting=quoting

@@ -33,7 +33,9 @@ class Classifier(ClassifierMixin, Estimator):
         labels = self.classes_[probabilities.argmax(1)]
         if min_confidence is None:
             return labels
-        return np.where(probabilities.max(1) >= min_confidence, labels.astype(object), None)
+        labels = labels.astype(object)
+        labels[probabilities.max(1) < min_confidence] = None
+        return labels
 
     def predict_table(
         self,

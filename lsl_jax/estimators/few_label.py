@@ -21,7 +21,7 @@ from lsl_jax.estimators.texts import as_texts
 from lsl_jax.recipes.classifier import TextClassifier
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder, default_encoder
-from lsl_jax.recipes.few_label import PAPER_ENCODER, PAPER_POOL_PER_CLASS
+from lsl_jax.recipes.few_label import PAPER_ENCODERS, PAPER_POOL_PER_CLASS
 from lsl_jax.recipes.finetuning import Options
 from lsl_jax.recipes.probe import Matching, match
 from lsl_jax.recipes.suggestions import suggest
@@ -153,7 +153,7 @@ class FewLabelClassifier(Classifier):
     def _pretrained(self, texts: list[str]) -> Encoder:
         name = self.encoder
         if name is None:
-            name = PAPER_ENCODER if self.preset else default_encoder(texts)
+            name = default_encoder(texts, *(PAPER_ENCODERS if self.preset else ()))
         return Encoder.load(name, self.max_length, self.precision)
 
     @property
@@ -234,7 +234,7 @@ class FewLabelClassifier(Classifier):
     def from_saved(cls, saved: Saved) -> Self:
         config, heads = saved.config, dict(saved.arrays["params"])
         assert saved.tokenizer is not None
-        settings = {
+        settings: dict[str, Any] = {
             name: dict(value["pairs"]) if isinstance(value, Mapping) else value
             for name, value in config["settings"].items()
         }

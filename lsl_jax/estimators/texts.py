@@ -16,7 +16,7 @@ def as_list(values: Any, name: str, what: str) -> list[Any]:
         values, str | bytes | Mapping | Set | os.PathLike
     ):
         raise InputError(f"{name} is of type {type(values).__name__}; give a list of {what}.")
-    shape = getattr(values, "shape", (0,))
+    shape: Any = getattr(values, "shape", (0,))
     if len(shape) == 2 and shape[1] == 1:
         values = pd.DataFrame(values).iloc[:, 0]
     elif len(shape) != 1:

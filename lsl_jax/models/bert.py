@@ -165,4 +165,4 @@ class Bert(nn.Module):
             check_constancy_invariants=False,
         )(config, self.dtype, self.fused_attention, keep_attention, after_layer, name="layers")
         x, attention = layers(x, jnp.arange(config.depth), mask[:, None], bias, row_keys)
-        return BertOutput(x, attention[-1] if keep_attention else None)
+        return BertOutput(x, None if attention is None else attention[-1])

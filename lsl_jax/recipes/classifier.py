@@ -49,7 +49,7 @@ class TextClassifier:
     def outputs(self, texts: Sequence[str]) -> Outputs:
         """The network's outputs as NumPy arrays, with a row for each of one or more texts."""
         batches = any_batches(self.encoder.tokenize(texts), self.network["slots"])
-        constants = (self.params, self.memory)
+        constants = (self.heads | {"encoder": self.encoder.device_params}, self.memory)
         return per_text(
             self.method.predict, constants, batches, np.arange(len(texts)), "Predicting"
         )

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from lsl_jax.data.language import is_english
 from lsl_jax.data.pretrained import read_config, read_model
 from lsl_jax.data.tokenizing import Tokenizer, Tokens
 from lsl_jax.errors import InputError, check_choice, check_integer
@@ -15,18 +17,18 @@ from lsl_jax.methods.encoding import TextEncoder
 from lsl_jax.models.bert import Bert, BertConfig
 from lsl_jax.models.bert_names import convert_config, convert_weights
 from lsl_jax.recipes.passes import any_batches, per_text
-from lsl_jax.training.devices import fast_dtype, has_fused_attention
+from lsl_jax.training.devices import fast_dtype, has_fused_attention, make_mesh, replicate
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SLOT_POSITIONS = 2
 
 
-def default_encoder(texts: Sequence[str]) -> str:
-    """The name of a small encoder that knows the language of the texts."""
-    from lsl_jax.data.language import is_english
-
-    return ENGLISH if is_english(texts) else MULTILINGUAL
+def default_encoder(
+    texts: Sequence[str], english: str = ENGLISH, multilingual: str = MULTILINGUAL
+) -> str:
+    """The name of an encoder that knows the language of the texts."""
+    return english if is_english(texts) else multilingual
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,14 @@ class Encoder:
         dtype = fast_dtype() if self.precision == "auto" else self.precision
         return TextEncoder(Bert(self.config, dtype, has_fused_attention(dtype)))
 
+    @cached_property
+    def device_params(self) -> Params:
+        """`params` on the devices, so that each prediction need not copy them there."""
+        return replicate(self.params, make_mesh())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def tokenize(self, texts: Sequence[str]) -> Tokens:
         return self.tokenizer(texts, self.max_length)
 
@@ -76,7 +86,9 @@ class Encoder:
         if not len(texts):
             return np.zeros((0, self.config.width), np.float32)
         batches, members = any_batches(self.tokenize(texts)), np.arange(len(texts))
-        return per_text(self.network.embed, (self.params,), batches, members, "Embedding texts")
+        return per_text(
+            self.network.embed, (self.device_params,), batches, members, "Embedding texts"
+        )
 
     def settings(self) -> dict[str, Any]:
         """As JSON values, all that `restore` needs besides `params` and the tokenizer."""
@@ -90,5 +102,5 @@ class Encoder:
     @classmethod
     def restore(cls, settings: dict[str, Any], params: Params, tokenizer: str) -> Self:
         """The inverse of `(encoder.settings(), encoder.params, encoder.tokenizer.definition)`."""
-        fields = settings | {"config": BertConfig(**settings["config"])}
-        return cls(**fields, params=params, tokenizer=Tokenizer(tokenizer))
+        values: dict[str, Any] = settings | {"config": BertConfig(**settings["config"])}
+        return cls(**values, params=params, tokenizer=Tokenizer(tokenizer))

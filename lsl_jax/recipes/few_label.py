@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from lsl_jax.errors import InputError
 from lsl_jax.methods.mixtext import MixText
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.methods.supervised import Supervised
@@ -16,7 +17,8 @@ from lsl_jax.recipes.pcm import MOST_SLOTS, Rounds, first_words, pcm_batches
 from lsl_jax.recipes.pool_labels import centroid_scores
 
 PAPER = Budget(20_000, 4, 8, 5e-6, head_rate=5e-4, rounds=20, constant_rate=True)
-PAPER_ENCODER, PAPER_POOL_PER_CLASS = "google-bert/bert-base-uncased", 5000
+PAPER_ENCODERS = ("google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased")
+PAPER_POOL_PER_CLASS = 5000
 
 
 def _budget(corpus: Corpus, options: Options, unlabeled: bool) -> Budget:
@@ -36,10 +38,14 @@ def _fit_plain(kind: type[Supervised], corpus: Corpus, options: Options) -> Fitt
 
 def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **ablated: Any) -> Fitted:
     gate = options.gate or ("step" if options.preset else "round")
-    settings = {"temperature": 1.0} if options.preset else {}
+    settings: dict[str, Any] = {"temperature": 1.0} if options.preset else {}
     settings |= options.given("temperature") | ablated
     method = Pcm(corpus.encoder.network, corpus.classes, gate == "round", **settings)
     scores = None
+    if method.heads == "matching" and corpus.classes > MOST_SLOTS:
+        raise InputError(
+            f"The matching head alone can predict up to {MOST_SLOTS} classes; use method 'pcm'."
+        )
     if method.slots and corpus.classes > MOST_SLOTS:
         scores = centroid_scores(corpus.embed(corpus.encoder.params), corpus.labels, corpus.classes)
     batches = pcm_batches(corpus, method, _budget(corpus, options, True), options.seed, scores)

@@ -51,7 +51,8 @@ def any_batches(tokens: Tokens, slots: int = 0) -> Iterator[Packed]:
     for members in (everything[short], everything[~short]) if split else (everything,):
         if len(members):
             layout = Layout.fitting(tokens.lengths[members], slots)
-            yield from packed_batches(tokens, members, layout)
+            few = costs[members].sum() <= 4 * layout.length
+            yield from packed_batches(tokens, members, layout, rows=1 if few else None)
 
 
 def per_text(

@@ -37,7 +37,8 @@ def read(
     batches: Batches, miner: WordMiner, params: Params, words: Memory, texts: np.ndarray
 ) -> Reading:
     rows = packed_batches(batches.corpus.tokens, texts, batches.layout, None, batches.shortlist)
-    salient, parts = {}, []
+    salient: dict[int, np.ndarray] = {}
+    parts = []
     for packed, outputs in infer(batches.method.inspect, (params, words), rows):
         salient |= miner.salient(packed, outputs.received)
         by_place = (packed.texts - 1, outputs.logits, outputs.matches)
@@ -150,7 +151,7 @@ class Rounds:
 
     def refresh(self, state: State) -> Memory:
         memory, step = dict(state.memory), int(state.step)
-        words = {name: memory[name] for name in ("words", "word_mask") if name in memory}
+        words: Memory = {name: memory[name] for name in ("words", "word_mask") if name in memory}
 
         def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
             reading = read(self.batches, self.miner, state.params, words, texts)

@@ -15,6 +15,8 @@ from sklearn.preprocessing import normalize
 SHARPNESS = 4.0
 """Turns scores of unit spread into logits."""
 _NEIGHBORS, _SMOOTHING = 15, 0.8
+_LARGEST_GRAPH = 50_000
+"""Finding neighbors takes quadratic time, and so many texts do without."""
 _SHRINKAGE = 1.0
 _SHARE_NOISE = 0.28
 """The spread of estimated log shares that a pool of equal shares may show."""
@@ -94,7 +96,7 @@ class Space:
     def smooth(self, scores: np.ndarray) -> np.ndarray:
         """Spread scores over the nearest-neighbor graph (Zhou et al., 2004)."""
         smoothed = scores = scores - scores.mean(1, keepdims=True)
-        for _ in range(10):
+        for _ in range(10 if len(scores) <= _LARGEST_GRAPH else 0):
             smoothed = _SMOOTHING * (self._graph @ smoothed) + (1 - _SMOOTHING) * scores
         return smoothed / spread_of(smoothed)
 

@@ -42,12 +42,12 @@ def match(
     if probabilities is not None:
         shown = np.argsort(-probabilities, kind="stable")[:MOST_SLOTS]
     table, tokenizer = np.asarray(encoder.params["words"]), encoder.tokenizer
-    ids = [tokenizer.word_ids(words[k]) for k in shown]
+    ids = [tokenizer.word_ids(words[k]) for k in shown.tolist()]
     vectors = np.stack([table[group].sum(0) / max(len(group), 1) for group in ids])
     tokens = encoder.tokenize([text])
     layout = Layout.fitting(tokens.lengths, len(shown))
     packed = pack(tokens, np.eye(1, layout.texts, dtype=int), layout)
-    [(_, encoded)] = infer(encoder.network.probe, (encoder.params, vectors), [packed])
+    [(_, encoded)] = infer(encoder.network.probe, (encoder.device_params, vectors), [packed])
 
     cosines = normalize(encoded.slots[0, 0]) @ normalize(encoded.vectors[0, :1])[0]
     attention = encoded.attention[0, 1 : tokens.lengths[0] - 1][:, packed.slot_columns[0, 0]]

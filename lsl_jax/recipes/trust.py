@@ -26,7 +26,8 @@ _NAME_PRIOR = np.array([0.2, 0.2, 0.3, 0.2, 0.1])
 _ANCHORS = np.array([0.1, 0.3, 0.6, 1])
 """The labeled rows' part in the head. At 1 the pool is not used."""
 _ANCHOR_PRIOR = np.array([0.5, 0.3, 0.15, 0.05])
-_FOLDS = 4
+_FOLDS, _ENOUGH_ROWS = 4, 400
+"""With many labels, only as many folds are run as it takes to hold out enough rows."""
 _POOL_PER_CLASS = 5
 """A smaller pool says too little about the classes."""
 
@@ -123,6 +124,7 @@ class Labeler:
         splits = [
             (self._all[folds != f], self._all[folds == f]) for f in np.unique(folds[folds >= 0])
         ]
+        splits = splits[: 1 + _ENOUGH_ROWS * _FOLDS // len(folds)]
         prior = _NAME_PRIOR if self._names is not None else _NAME_WEIGHTS == 0
         anchors = _ANCHOR_PRIOR if self.has_pool else _ANCHORS == 1
         if not splits:

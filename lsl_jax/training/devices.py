@@ -1,6 +1,7 @@
 """The device mesh, and how batches and state are laid out on it."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ def _has_tensor_cores() -> bool:
     return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
 
 
+@cache
 def fast_dtype() -> str:
     """The type for matrix products: bfloat16 where the hardware multiplies it natively."""
     if jax.default_backend() == "cpu":

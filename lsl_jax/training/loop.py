@@ -74,7 +74,7 @@ def train(
     refresh: Callable[[State], Memory] | None = None,
     stop: Callable[[State], bool] | None = None,
     mesh: Mesh | None = None,
-    title: str = "Training",
+    title: str | None = "Training",
 ) -> Trained:
     """Minimize a method's loss, on all local devices unless `mesh` is given.
 

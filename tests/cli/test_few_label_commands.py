@@ -29,7 +29,7 @@ def parse(output):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, tiny_encoder):
+def folder(tmp_path_factory, tiny_encoder, one_device):
     folder = tmp_path_factory.mktemp("cli")
     (texts, labels), pool = make_texts(4), make_texts(60, seed=1)[0]
     rows = {"text": texts + pool, "label": labels + [""] * len(pool), "copy": ""}
@@ -86,7 +86,7 @@ def test_backtranslate_adds_a_round_trip_column(tmp_path):
     options = ["--via", "de", "--model", "google/flan-t5-small", "--out", tmp_path / "out.csv"]
     invoke("backtranslate", tmp_path / "in.csv", *options)
     first, second = parse((tmp_path / "out.csv").read_text())["text_de"]
-    assert ("small" in first, second) == (True, "")
+    assert ("house" in first, second) == (True, "")
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
 
 

@@ -18,7 +18,7 @@ TEST = make_texts(40, seed=2)
 
 
 @pytest.fixture(scope="module")
-def make(tiny_encoder):
+def make(tiny_encoder, one_device):
     return lambda **settings: FewLabelClassifier(**{"encoder": tiny_encoder} | settings)
 
 
@@ -63,8 +63,9 @@ def test_the_step_gate_with_given_copies_and_seed_words_compiles_each_function_o
 
 @pytest.mark.parametrize("method", ["supervised", "uda", "mixtext", "pcm-matching", "dcdl"])
 def test_the_other_methods_learn_and_survive_saving(make, method, tmp_path):
-    words = {"class_words": list(TOPICS)} if method == "pcm-matching" else {}
-    model = make(method=method, steps=80, **words).fit(TEXTS, LABELS, POOL)
+    model = make(method=method, steps=160 if method == "pcm-matching" else 40).fit(
+        TEXTS, LABELS, POOL
+    )
     model.save(tmp_path)
     assert load(tmp_path).score(*TEST) == model.score(*TEST) > 0.9
 
