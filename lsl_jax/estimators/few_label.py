@@ -238,7 +238,7 @@ class FewLabelClassifier(Classifier):
             name: dict(value["pairs"]) if isinstance(value, Mapping) else value
             for name, value in config["settings"].items()
         }
-        model = cls(**settings | {"verbose": False})
+        model = cls(**settings).set_params(verbose=False)
         encoder = Encoder.restore(config["encoder"], heads.pop("encoder"), saved.tokenizer)
         memory = saved.arrays.get("memory", {})
         model.classifier_ = TextClassifier(encoder, config["network"], heads, memory)

@@ -13,7 +13,7 @@ from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Budget, Fitted, Options
-from lsl_jax.recipes.pcm import Rounds, mine, pcm_batches
+from lsl_jax.recipes.pcm import Rounds, mine, pcm_batches, slot_count
 from lsl_jax.recipes.trust import Labeler, calibrating_scale
 from lsl_jax.recipes.turning import between, turn
 from lsl_jax.recipes.words import as_memory
@@ -54,7 +54,7 @@ def _pcm(
     corpus: Corpus, encoder: Params, logits: np.ndarray, shares: np.ndarray, tokens: int, seed: int
 ) -> Fitted:
     """PCM from the pool's labels. Its slots only read, so the encoder works without them later."""
-    length = corpus.mean_length(corpus.pool)
+    length = corpus.mean_length(corpus.pool) + slot_count(corpus.classes) + 1
     batch = int(np.clip(800 / length, 8, 32))
     steps = min(tokens / length, 8 * len(corpus.pool)) / batch
     rounds = 4 if steps < 400 else 10
@@ -66,7 +66,7 @@ def _pcm(
     words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
     if corpus.seeds is None:
         words = mine(batches, params, words)
-    return Rounds(batches, shares=shares, guide=logits).train(words, params)
+    return Rounds(batches, shares, guide=logits).train(words, params)
 
 
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lsl_jax.errors import InputError
 from lsl_jax.methods.mixtext import MixText
 from lsl_jax.methods.pcm import Pcm
@@ -24,8 +26,8 @@ PAPER_POOL_PER_CLASS = 5000
 def _budget(corpus: Corpus, options: Options, unlabeled: bool) -> Budget:
     """Enough steps for several passes over the labeled texts, and no fewer than a set number."""
     batch = min(max(corpus.classes, 4), 16) if unlabeled else 16
-    steps = max(160 if unlabeled else 80, min(6 * len(corpus.labels) // batch, 3000) // 10 * 10)
-    budget = PAPER if options.preset else Budget(steps, batch, 16, rounds=8)
+    steps = max(240 if unlabeled else 80, min(6 * len(corpus.labels) // batch, 3000) // 10 * 10)
+    budget = PAPER if options.preset else Budget(steps, batch, 16, rounds=12)
     return options.applied_to(budget if unlabeled else replace(budget, unlabeled_batch=0))
 
 
@@ -49,7 +51,10 @@ def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **abla
     if method.slots and corpus.classes > MOST_SLOTS:
         scores = centroid_scores(corpus.embed(corpus.encoder.params), corpus.labels, corpus.classes)
     batches = pcm_batches(corpus, method, _budget(corpus, options, True), options.seed, scores)
-    rounds = Rounds(batches, update_words and method.slots, options.shares)
+    shares = (
+        np.full(corpus.classes, 1 / corpus.classes) if options.shares is None else options.shares
+    )
+    rounds = Rounds(batches, shares, update_words and method.slots)
     return rounds.train(first_words(corpus, options.seed) if method.slots else {})
 
 

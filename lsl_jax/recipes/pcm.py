@@ -13,6 +13,7 @@ from lsl_jax.methods.supervised import Supervised
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, finish
 from lsl_jax.recipes.passes import packed_batches
+from lsl_jax.recipes.pool_labels import balancing_bias
 from lsl_jax.recipes.words import WordMiner, as_memory
 from lsl_jax.training.inference import infer
 from lsl_jax.training.loop import Feed
@@ -69,6 +70,10 @@ def mine(batches: Batches, params: Params, words: Memory) -> Memory:
     return miner.lists(reading.salient, corpus.labels[reading.texts])
 
 
+def slot_count(classes: int) -> int:
+    return classes if classes <= MOST_SLOTS else SHORTLIST
+
+
 def shortlist_of(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The likeliest classes of each text. A labeled text's own class is always among them."""
     scores = scores.copy()
@@ -84,13 +89,14 @@ class Rounds:
     sets a record, the word lists are mined again, from the labeled texts and the texts that pass.
 
     With frozen targets, each round gates a new sample of the pool, a little larger than it has
-    time to train on.
+    time to train on. The K-way head's scores are first shifted to the class shares, so that a
+    class that it underrates still gets texts through.
     """
 
     batches: Batches
+    shares: np.ndarray
+    """The share of each class among a round's texts."""
     update_words: bool = True
-    shares: np.ndarray | None = None
-    """The share of each class among a round's texts. Equal by default."""
     guide: np.ndarray | None = None
     """`[texts, classes]` logits from an earlier stage. They give the targets until half the texts
     pass the gate, and are then averaged with the K-way head's, so that the rounds do not drift."""
@@ -111,8 +117,7 @@ class Rounds:
         A class that is short of texts repeats them, and its labeled texts stand in.
         """
         corpus, classes = self.corpus, self.corpus.classes
-        shares = np.full(classes, 1 / classes) if self.shares is None else self.shares
-        guesses = targets.argmax(1)
+        shares, guesses = self.shares, targets.argmax(1)
         total = np.median(np.bincount(guesses, minlength=classes) / shares)
         total = min(max(total, len(corpus.labels)), self.size - classes)
         order = np.argsort(-targets.max(1), kind="stable")
@@ -153,22 +158,27 @@ class Rounds:
         memory, step = dict(state.memory), int(state.step)
         words: Memory = {name: memory[name] for name in ("words", "word_mask") if name in memory}
 
-        def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        def gated(
+            texts: np.ndarray, balanced: bool
+        ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
             reading = read(self.batches, self.miner, state.params, words, texts)
             logits = reading.logits
             if self.guide is not None:
                 logits = (logits + self.guide[reading.texts]) / 2
+            elif balanced:
+                temperature = self.method.temperature
+                logits = logits + temperature * balancing_bias(logits / temperature, self.shares)
             targets, passed = self.method.gate(logits, reading.matches)
             salient = [reading.salient[i] for i in np.flatnonzero(passed)]
             return reading.texts[passed], targets[passed], salient
 
-        rate = np.float32(len(gated(self.held_out)[0]) / len(self.held_out))
+        rate = np.float32(len(gated(self.held_out, False)[0]) / len(self.held_out))
         self.pass_rates.append({"step": step, "pass_rate": float(rate)})
         remine = self.update_words and rate > memory["record"]
         if self.guide is not None and rate < 0.5:
             return memory | self.ungated_targets(step)
         if remine or self.method.frozen_targets:
-            texts, targets, salient = gated(self.sample(step))
+            texts, targets, salient = gated(self.sample(step), self.method.frozen_targets)
         if self.method.frozen_targets:
             memory |= self.freeze(texts, targets)
         if remine:
