@@ -35,7 +35,7 @@ EFFORTS = {
 }
 _LEAST_POOL_TRUST = 0.25
 """Below this, training on the pool's labels is not worth its time."""
-_PRIOR_ERRORS, _PRIOR_ROWS = 2, 10
+_PRIOR_ERRORS, _PRIOR_ROWS = 4, 20
 """What is assumed of the error rate before the labeled rows are seen."""
 
 
@@ -69,6 +69,12 @@ def _pcm(
     return Rounds(batches, shares, guide=logits).train(words, params)
 
 
+def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) -> float:
+    """From the held-out errors before turning. No more are believed than chance would make."""
+    errors = min((~correct).sum(), len(correct) * (1 - 1 / classes))
+    return float(1 - error_ratio * (errors + _PRIOR_ERRORS) / (len(correct) + _PRIOR_ROWS))
+
+
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     effort, pretrained = EFFORTS[options.effort or "normal"], corpus.encoder.params
     frozen = _labeler(_sampled(corpus, effort.judging), pretrained, options.shares)
@@ -89,15 +95,14 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         head, _ = labeler.label(trust)
 
     # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.
-    errors = ((~trust.correct).sum() + _PRIOR_ERRORS) / (len(trust.correct) + _PRIOR_ROWS)
-    accuracy = max(1 - errors * turned.error_ratio, 1.1 / corpus.classes)
+    accuracy = _expected_accuracy(trust.correct, turned.error_ratio, corpus.classes)
     unseen = corpus.pool if labeler.has_pool else corpus.labeled
     scale = np.float32(calibrating_scale(head(labeler.space.vectors[unseen]), accuracy))
     findings = {
         "pool": len(corpus.pool),
         "trust": {"names": trust.names, "contrastive": turned.trust, "pool": trust.pool},
         "class_shares": shares.tolist(),
-        "expected_accuracy": float(accuracy) if len(trust.correct) else None,
+        "expected_accuracy": accuracy if len(trust.correct) else None,
     }
     return fitted._replace(
         params={
