@@ -19,7 +19,12 @@ MAX_ITEMS = 64
 NO_VALUE = ["", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "?", "-"]
 """Spellings of a missing number or date. Among categories only an empty cell is missing."""
 
-_UNITS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+_DRESSINGS = {
+    "\u2212": "-",
+    r"^\((.*\d.*)\)$|^(.*\d)-$": r"-\1\2",  # An accountant's negatives.
+    r"^([+-]?)[$€£¥]\s*|\s*[$€£¥%]$": r"\1",
+}
+_GROUPED = r"[+-]?[1-9]\d{0,2}(?:[ ']\d{3})+(?:[.,]\d+)?"
 _NUMBER = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+|inf|infinity)(?:e[+-]?\d+)?",
     ",": r"[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:e[+-]?\d+)?",
@@ -84,9 +89,19 @@ def _spread(values: pd.Series, codes: np.ndarray, count: int) -> Cells:
     return Cells(values.reindex(range(count + 1)).to_numpy(np.float64, na_value=np.nan)[codes])
 
 
+def _undressed(words: pd.Series) -> pd.Series:
+    """Without currency and percent signs or spaces between thousands, and with a plain minus."""
+    if not words.str.contains(r"[^\w.,+-]|-$|[^\x00-\x7f]").any():
+        return words
+    words = words.str.normalize("NFKC")
+    for pattern, plain in _DRESSINGS.items():
+        words = words.str.replace(pattern, plain, regex=True)
+    return words.mask(words.str.fullmatch(_GROUPED), words.str.replace("[ ']", "", regex=True))
+
+
 def spells_number(words: pd.Series, mark: str) -> pd.Series:
     """Which of the lower-case `words` are numbers when `mark` is the decimal mark."""
-    return words.str.replace(_UNITS, "", regex=True).str.fullmatch(_NUMBER[mark])
+    return _undressed(words).str.fullmatch(_NUMBER[mark])
 
 
 def read_numbers(column: pd.Series, mark: str | None = None) -> Cells:
@@ -109,7 +124,7 @@ def read_numbers(column: pd.Series, mark: str | None = None) -> Cells:
     if not fits[chosen].all():
         complaint = "which is not a number; correct or empty the cell, or make it a category column"
         raise _refuse(column, codes, fits[chosen].idxmin(), complaint)
-    digits = words.str.replace(_UNITS, "", regex=True).str.replace(",."[chosen == ","], "")
+    digits = _undressed(words).str.replace(",."[chosen == ","], "")
     return _spread(digits.str.replace(",", ".").astype(np.float64), codes, len(distinct))
 
 
@@ -180,9 +195,11 @@ def as_keys(words: pd.Series) -> pd.Series:
     return words.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True).mask(words == "")
 
 
-def read_keys(column: pd.Series) -> Cells:
+def read_keys(column: pd.Series, any_case: bool = False) -> Cells:
     """Categories, ids or texts. 007 and 7 differ, and no id passes through a float."""
     codes, distinct = spellings(column)
+    if any_case:
+        distinct = distinct.str.normalize("NFKC").str.lower()
     merged, levels = pd.factorize(as_keys(distinct))
     return Cells(np.append(merged, -1).astype(np.int32)[codes], levels)
 

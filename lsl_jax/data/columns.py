@@ -55,7 +55,7 @@ class Column:
             return cells.read_dates(column, self.style)
         if self.kind == "list":
             return cells.read_lists(column, spaces=self.style == " ")
-        return cells.read_keys(column)
+        return cells.read_keys(column, any_case=self.kind == "category")
 
 
 def require_columns(names: Iterable[str], present: Iterable[str], role: str) -> None:
@@ -120,12 +120,12 @@ def _kind_of_strings(name: str, column: pd.Series) -> str:
     key = "id" if len(distinct) > MAX_CATEGORIES or _ID_NAME.search(name) else "category"
     if words.empty or words.str.fullmatch(r"0\d+").any():
         return key
-    points, commas = (cells.spells_number(words, mark) for mark in ".,")
-    if points.all() or commas.all():
+    sample = words.iloc[:: len(words) // 2000 + 1]
+    points, commas = (cells.spells_number(sample, mark) for mark in ".,")
+    if (points.all() or commas.all()) and any(cells.spells_number(words, m).all() for m in ".,"):
         if words.str.contains(",").any():
             return _kind_with_commas(name, words)
         return _kind_of_numbers(name, cells.read_numbers(column).values)
-    sample = words.iloc[:: len(words) // 2000 + 1]
     dates = "|".join([cells.ISO_DATE, cells.LOCAL_DATE.strip("^$"), cells.NAMED_DATE])
     if sample.str.fullmatch(dates).mean() >= 0.9:
         return "date"

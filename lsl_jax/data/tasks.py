@@ -127,11 +127,18 @@ def _infer_kind(name: str, column: pd.Series) -> str:
     """Numbers are amounts, except for two values, or a few whole ones that look like codes."""
     if cells.is_typed_number(column) and column.nunique() > _MOST_CODES:
         return "regression"
-    keys = _label_keys(column)[1].dropna().drop_duplicates()
-    filled = keys[~keys.isin(cells.NO_VALUE)]
+    positions, keys = _label_keys(column)
+    filled = keys[~keys.isin(cells.NO_VALUE)].dropna().drop_duplicates()
     numeric = max(cells.spells_number(filled, mark).mean() for mark in ".,")
     if len(filled) > _MOST_CODES and numeric >= 0.9 and not filled.str.fullmatch(r"0\d+").any():
         return "regression"  # Reading it names any cell that is not a number.
+    if len(filled) == 3 and len(column) > 30 and len(odd := filled[~filled.isin(_NO | _YES)]) == 1:
+        rows = np.flatnonzero(np.isin(positions, keys.index[keys == odd.iloc[0]]))
+        if len(rows) == 1:
+            raise InputError(
+                f"Task {name!r} is yes or no, except for {odd.iloc[0]!r} in row {rows[0] + 1}; "
+                "correct or empty the cell, or give the task a kind."
+            )
     if len(filled) > 2 and _all_numbers(filled):
         codes = filled.str.fullmatch(r"-?\d\d?").all() and len(column) >= 3 * len(filled)
         return "multiclass" if codes and not _AMOUNT_NAME.search(name) else "regression"

@@ -78,6 +78,7 @@ def test_numbers_survive_a_csv_file(values):
         (["1.234", "2", "n/a"], None, [1.234, 2, np.nan]),
         (["1.234,5", "-0,25"], None, [1234.5, -0.25]),
         (["1,234.5", "12%"], None, [1234.5, 12]),
+        (["\u22125", "($2.50)", "3-", "-$1", "1\u202f234.5"], None, [-5, -2.5, -3, -1, 1234.5]),
         (["1,234"], ",", [1.234]),
         (["1,234"], ".", [1234]),
         (["1.234"], ",", [1234]),
@@ -147,6 +148,12 @@ def test_lists_of_words_and_missing_lists():
 def test_unclear_columns_are_refused(table, kinds, message):
     with pytest.raises(InputError, match=message):
         infer_columns(pd.DataFrame(table), kinds)
+
+
+def test_case_parts_ids_but_not_categories():
+    values = column("Oslo", " oslo", "Lima")
+    assert Column("category").read(values).values.tolist() == [0, 0, 1]
+    assert Column("id").read(values).values.tolist() == [0, 1, 2]
 
 
 def test_columns_that_cannot_teach_are_ignored():
