@@ -13,8 +13,8 @@ from lsl_jax.data.rates import Rates
 from lsl_jax.data.tasks import Task
 from lsl_jax.recipes.encoder import Encoder, default_encoder
 
-_TEXT_LENGTH = 4.0
-"""The typical length of a text's vector, which so weighs as much as 16 numbers."""
+_TEXT_LENGTH = 2.0
+"""The typical length of a text's vector, which so weighs as much as four numbers."""
 
 
 def numbered(items: list[Any]) -> dict[str, Any]:
