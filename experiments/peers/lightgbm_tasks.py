@@ -113,10 +113,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=["census", "sparse", "kuairand"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--shares", type=float, nargs="+", default=data.SHARES)
     args = parser.parse_args()
     cells = {
         "census": [{"method": "lightgbm"}],
-        "sparse": [{"method": "lightgbm", "share": share} for share in data.SHARES],
+        "sparse": [{"method": "lightgbm", "share": share} for share in args.shares],
         "kuairand": [{"method": "lightgbm"}, {"method": "lightgbm, hand-made features"}],
     }
     measures = {"census": census, "sparse": sparse, "kuairand": kuairand}

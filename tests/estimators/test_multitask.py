@@ -106,7 +106,9 @@ def test_the_other_methods_learn_from_arrays(method, experts):
 def test_the_position_tower_recovers_the_true_order_better():
     log = watch_log.simulate(800)
     inputs = ["device", "promoted", "video_id", "position"]
-    plain = MultiTaskModel(epochs=4).fit(log[inputs[:-1]], log[["click"]])
+    plain = MultiTaskModel(epochs=4, batch_size=100, learning_rate=0.01).fit(
+        log[inputs[:-1]], log[["click"]]
+    )
     tower = clone(plain).set_params(position="position", device="device")
     tower.fit(log[inputs], log[["click"]])
     fits = [logit(m.predict(log[inputs[:-1]]).click).corr(log.appeal) for m in (plain, tower)]
