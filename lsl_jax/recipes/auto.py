@@ -6,7 +6,6 @@ Budgets count tokens and not seconds, so a fit does the same work on any machine
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
@@ -45,11 +44,6 @@ def _sampled(corpus: Corpus, tokens: int) -> Corpus:
     return corpus.with_pool(max(int(texts), tokens // 200, 20 * corpus.classes))
 
 
-def _labeler(corpus: Corpus, params: Params, shares: np.ndarray | None) -> Labeler:
-    names = None if corpus.names is None else normalize(corpus.embed(params, corpus.names))
-    return Labeler(corpus.embed(params), corpus.labels, corpus.classes, names, shares)
-
-
 def _pcm(
     corpus: Corpus, encoder: Params, logits: np.ndarray, shares: np.ndarray, tokens: int, seed: int
 ) -> Fitted:
@@ -66,7 +60,7 @@ def _pcm(
     words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
     if corpus.seeds is None:
         words = mine(batches, params, words)
-    return Rounds(batches, shares, guide=logits).train(words, params)
+    return Rounds(batches, shares, guide=logits, keep_guide=True).train(words, params)
 
 
 def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) -> float:
@@ -77,13 +71,13 @@ def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) ->
 
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     effort, pretrained = EFFORTS[options.effort or "normal"], corpus.encoder.params
-    frozen = _labeler(_sampled(corpus, effort.judging), pretrained, options.shares)
+    frozen = Labeler.over(_sampled(corpus, effort.judging), pretrained, options.shares)
     trust = frozen.judge()
 
     turned = turn(corpus, frozen.space.vectors[: len(corpus.labels)], effort.turning, options.seed)
 
     corpus, params = _sampled(corpus, effort.pool), turned.params
-    labeler = _labeler(corpus, params, options.shares)
+    labeler = Labeler.over(corpus, params, options.shares)
     head, shares = labeler.label(trust)
     fitted = Fitted(Linear(corpus.encoder.network, corpus.classes), {}, {})
     if effort.pcm and trust.pool >= _LEAST_POOL_TRUST:
@@ -91,7 +85,7 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         trained = _pcm(corpus, params, logits, shares, effort.pcm, options.seed)
         fitted = trained._replace(method=fitted.method)
         params = between(params, trained.params["encoder"], trust.pool)
-        labeler = _labeler(corpus, params, shares)
+        labeler = Labeler.over(corpus, params, shares)
         head, _ = labeler.label(trust)
 
     # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lsl_jax.errors import InputError
 from lsl_jax.methods.mixtext import MixText
 from lsl_jax.methods.pcm import Pcm
@@ -16,7 +14,7 @@ from lsl_jax.recipes.auto import fit_auto
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, Options, finish
 from lsl_jax.recipes.pcm import MOST_SLOTS, Rounds, first_words, pcm_batches
-from lsl_jax.recipes.pool_labels import centroid_scores
+from lsl_jax.recipes.trust import Labeler
 
 PAPER = Budget(20_000, 4, 8, 5e-6, head_rate=5e-4, rounds=20, constant_rate=True)
 PAPER_ENCODERS = ("google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased")
@@ -26,8 +24,8 @@ PAPER_POOL_PER_CLASS = 5000
 def _budget(corpus: Corpus, options: Options, unlabeled: bool) -> Budget:
     """Enough steps for several passes over the labeled texts, and no fewer than a set number."""
     batch = min(max(corpus.classes, 4), 16) if unlabeled else 16
-    steps = max(240 if unlabeled else 80, min(6 * len(corpus.labels) // batch, 3000) // 10 * 10)
-    budget = PAPER if options.preset else Budget(steps, batch, 16, rounds=12)
+    steps = max(160 if unlabeled else 80, min(6 * len(corpus.labels) // batch, 3000) // 10 * 10)
+    budget = PAPER if options.preset else Budget(steps, batch, 16, rounds=8)
     return options.applied_to(budget if unlabeled else replace(budget, unlabeled_batch=0))
 
 
@@ -43,18 +41,20 @@ def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **abla
     settings: dict[str, Any] = {"temperature": 1.0} if options.preset else {}
     settings |= options.given("temperature") | ablated
     method = Pcm(corpus.encoder.network, corpus.classes, gate == "round", **settings)
-    scores = None
     if method.heads == "matching" and corpus.classes > MOST_SLOTS:
         raise InputError(
             f"The matching head alone can predict up to {MOST_SLOTS} classes; use method 'pcm'."
         )
-    if method.slots and corpus.classes > MOST_SLOTS:
-        scores = centroid_scores(corpus.embed(corpus.encoder.params), corpus.labels, corpus.classes)
-    batches = pcm_batches(corpus, method, _budget(corpus, options, True), options.seed, scores)
-    shares = (
-        np.full(corpus.classes, 1 / corpus.classes) if options.shares is None else options.shares
-    )
-    rounds = Rounds(batches, shares, update_words and method.slots)
+    budget, shares, guide = _budget(corpus, options, True), None, None
+    if method.frozen_targets or corpus.classes > MOST_SLOTS:
+        reach = 3 * budget.steps * budget.unlabeled_batch // 2
+        corpus = corpus.with_pool(max(reach, 20 * corpus.classes))
+        unnamed = corpus if corpus.seeds else replace(corpus, names=None)
+        labeler = Labeler.over(unnamed, corpus.encoder.params, options.shares)
+        head, shares = labeler.label(labeler.judge())
+        guide = head(labeler.space.vectors)
+    batches = pcm_batches(corpus, method, budget, options.seed, guide)
+    rounds = Rounds(batches, shares, guide, update_words=update_words and method.slots)
     return rounds.train(first_words(corpus, options.seed) if method.slots else {})
 
 

@@ -13,7 +13,6 @@ from lsl_jax.methods.supervised import Supervised
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, finish
 from lsl_jax.recipes.passes import packed_batches
-from lsl_jax.recipes.pool_labels import balancing_bias
 from lsl_jax.recipes.words import WordMiner, as_memory
 from lsl_jax.training.inference import infer
 from lsl_jax.training.loop import Feed
@@ -88,18 +87,19 @@ class Rounds:
     The pool's first texts are held out of training. Whenever the share of them that passes the gate
     sets a record, the word lists are mined again, from the labeled texts and the texts that pass.
 
-    With frozen targets, each round gates a new sample of the pool, a little larger than it has
-    time to train on. The K-way head's scores are first shifted to the class shares, so that a
-    class that it underrates still gets texts through.
+    With frozen targets, each round takes a new sample of the pool, a little larger than it has time
+    to train on, and draws its texts to the class `shares`. Departure from the paper: until half the
+    held-out texts pass the gate, the targets come from `guide`. Heads that have seen only a few
+    labels would pass on their own mistakes, and the encoder would learn them.
     """
 
     batches: Batches
-    shares: np.ndarray
-    """The share of each class among a round's texts."""
+    shares: Any
+    guide: Any
+    """`[texts, classes]` logits from the pool's labels. Only frozen targets need it."""
+    keep_guide: bool = False
+    """Go on averaging the K-way head's logits with the guide's, so that rounds cannot drift."""
     update_words: bool = True
-    guide: np.ndarray | None = None
-    """`[texts, classes]` logits from an earlier stage. They give the targets until half the texts
-    pass the gate, and are then averaged with the K-way head's, so that the rounds do not drift."""
     pass_rates: list[dict[str, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -134,10 +134,7 @@ class Rounds:
             "targets": np.pad(targets[drawn], (unused, (0, 0))).astype(np.float32),
         }
 
-    def ungated_targets(self, step: int) -> Memory:
-        """For a round before the gate has opened."""
-        if self.guide is None:
-            return self.freeze(self.pool[:0], np.zeros((0, self.corpus.classes)))
+    def guided_targets(self, step: int) -> Memory:
         sample = self.sample(step)
         return self.freeze(sample, softmax(self.guide[sample] / self.method.temperature, axis=1))
 
@@ -158,27 +155,22 @@ class Rounds:
         memory, step = dict(state.memory), int(state.step)
         words: Memory = {name: memory[name] for name in ("words", "word_mask") if name in memory}
 
-        def gated(
-            texts: np.ndarray, balanced: bool
-        ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
             reading = read(self.batches, self.miner, state.params, words, texts)
             logits = reading.logits
-            if self.guide is not None:
+            if self.keep_guide:
                 logits = (logits + self.guide[reading.texts]) / 2
-            elif balanced:
-                temperature = self.method.temperature
-                logits = logits + temperature * balancing_bias(logits / temperature, self.shares)
             targets, passed = self.method.gate(logits, reading.matches)
             salient = [reading.salient[i] for i in np.flatnonzero(passed)]
             return reading.texts[passed], targets[passed], salient
 
-        rate = np.float32(len(gated(self.held_out, False)[0]) / len(self.held_out))
+        rate = np.float32(len(gated(self.held_out)[0]) / len(self.held_out))
         self.pass_rates.append({"step": step, "pass_rate": float(rate)})
         remine = self.update_words and rate > memory["record"]
-        if self.guide is not None and rate < 0.5:
-            return memory | self.ungated_targets(step)
+        if self.method.frozen_targets and rate < 0.5:
+            return memory | self.guided_targets(step)
         if remine or self.method.frozen_targets:
-            texts, targets, salient = gated(self.sample(step), self.method.frozen_targets)
+            texts, targets, salient = gated(self.sample(step))
         if self.method.frozen_targets:
             memory |= self.freeze(texts, targets)
         if remine:
@@ -193,7 +185,7 @@ class Rounds:
         batches, method = self.batches, self.method
         memory = words | {"record": np.float32(0)}
         if method.frozen_targets:
-            memory |= self.ungated_targets(0)
+            memory |= self.guided_targets(0)
         trained = batches.train("PCM", self.feed, params, memory=memory, refresh=self.refresh)
         final = {name: np.asarray(trained.state.memory[name]) for name in words}
         fitted = finish(method, trained, "pcm")._replace(
@@ -206,11 +198,9 @@ class Rounds:
         return fitted._replace(method=Supervised(method.encoder, method.classes), params=params)
 
 
-def pcm_batches(
-    corpus: Corpus, method: Pcm, budget: Budget, seed: int, scores: np.ndarray | None
-) -> Batches:
+def pcm_batches(corpus: Corpus, method: Pcm, budget: Budget, seed: int, scores: Any) -> Batches:
     """With a slot for each class or, if they are many, for each text's best by its `scores`."""
-    if scores is None or corpus.classes <= MOST_SLOTS:
+    if corpus.classes <= MOST_SLOTS or not method.slots:
         return Batches(corpus, method, budget, seed, corpus.classes * method.slots)
     method = replace(method, text_sees_slots=False)
     return Batches(corpus, method, budget, seed, SHORTLIST, shortlist_of(scores, corpus.labels))

@@ -56,12 +56,6 @@ def cosine_head(means: np.ndarray, origin: np.ndarray) -> LinearHead:
     return LinearHead(kernel, -origin @ kernel)
 
 
-def centroid_scores(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    vectors = normalize(vectors)
-    means = class_means(vectors[: len(labels)], labels, classes)
-    return cosine_head(means, means.mean(0))(vectors)
-
-
 def balancing_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Sinkhorn scaling: the bias under which the mean of the probabilities is `shares`."""
     table = softmax(logits, axis=1) + 1e-12

@@ -4,12 +4,15 @@ A dozen rows resolve only large differences, so no choice is all or nothing: eac
 weighed by a fixed prior and by how many held-out rows it gets right.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
+from sklearn.preprocessing import normalize
 
+from lsl_jax.methods.base import Params
+from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.pool_labels import (
     SHARPNESS,
     LinearHead,
@@ -83,6 +86,12 @@ class Labeler:
         self._names, self._given_shares = names, shares
         self._all = np.arange(len(labels))
         self.has_pool = len(vectors) - len(labels) >= _POOL_PER_CLASS * classes
+
+    @classmethod
+    def over(cls, corpus: Corpus, params: Params, shares: np.ndarray | None) -> Self:
+        """For a corpus, as embedded by an encoder with these parameters."""
+        names = None if corpus.names is None else normalize(corpus.embed(params, corpus.names))
+        return cls(corpus.embed(params), corpus.labels, corpus.classes, names, shares)
 
     def first_head(self, known: np.ndarray, names: float) -> LinearHead:
         """From the `known` labeled rows and the class names alone."""

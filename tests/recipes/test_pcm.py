@@ -19,7 +19,7 @@ def encoder(tiny_encoder):
 def test_a_round_cuts_every_class_to_one_count_and_keeps_the_surest(encoder):
     corpus = Corpus.build(encoder, make_texts(30)[0], np.arange(3), 3)
     rounds = Rounds(
-        Batches(corpus, Pcm(encoder.network, 3), Budget(10, 4, 16), 0, 3), np.full(3, 1 / 3)
+        Batches(corpus, Pcm(encoder.network, 3), Budget(10, 4, 16), 0, 3), np.full(3, 1 / 3), None
     )
     guesses, sureness = np.array([0] * 20 + [1] * 4), np.linspace(0.95, 1, 24)
     memory = rounds.freeze(np.arange(10, 34), np.eye(3)[guesses] * sureness[:, None])
