@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
+from lsl_jax.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -30,6 +32,35 @@ EncoderName = Annotated[
 
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?!\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?\s*$)"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def pairs(values: list[str] | None, option: str, example: str) -> dict[str, str]:
+    """Repeated NAME=VALUE options."""
+    found: dict[str, str] = {}
+    for name, _, value in (text.rpartition("=") for text in values or []):
+        if not name or name in found:
+            raise InputError(f"Give {option} once for each name, as in {option} {example}.")
+        found[name] = value
+    return found
+
+
+def numbers(values: list[str] | None, option: str, example: str) -> dict[str, float]:
+    """Repeated NAME=NUMBER options."""
+    found = pairs(values, option, example)
+    try:
+        return {name: float(value) for name, value in found.items()}
+    except ValueError:
+        raise InputError(f"{option} takes a number, as in {option} {example}.") from None
+
+
+def load_kind(folder: Path, kind: str) -> Any:
+    """The model in a folder, which the command can use only if it is of this kind."""
+    from lsl_jax import load
+
+    model = load(folder)
+    if model.kind != kind:
+        raise InputError(f"{folder} holds a {model.kind} model; give a {kind} one.")
+    return model
 
 
 def printable(value: object) -> str:

@@ -15,6 +15,8 @@ from lsl_jax.cli.common import (
     Quiet,
     Seed,
     TextColumn,
+    load_kind,
+    numbers,
     printable,
     write_csv,
 )
@@ -36,14 +38,6 @@ def parse_classes(values: list[str] | None) -> dict[str, list[str]] | None:
     return {name: words.split(",") for name, _, words in parts} or None
 
 
-def _parse_prior(values: list[str] | None) -> dict[str, float] | None:
-    parts = [value.rpartition("=") for value in values or []]
-    try:
-        return {name: float(share) for name, _, share in parts} or None
-    except ValueError:
-        raise InputError("--class-prior takes NAME=SHARE, such as sport=0.3.") from None
-
-
 def _optional_labels(table: "pd.DataFrame", name: str) -> Any:
     """The labels of a file that need not have any; a column chosen by name must exist."""
     from lsl_jax.data.reading import find_column, fold
@@ -51,15 +45,6 @@ def _optional_labels(table: "pd.DataFrame", name: str) -> Any:
     if name == "label" and name not in map(fold, table.columns):
         return None
     return table[find_column(table, name, "--label-column")]
-
-
-def load_few_label(folder: Path) -> "FewLabelClassifier":
-    from lsl_jax import load
-
-    model = load(folder)
-    if model.kind != "few-label":
-        raise InputError(f"{folder} holds a {model.kind} model; give a few-label one.")
-    return model
 
 
 def print_class_words(model: "FewLabelClassifier", classes: int = 20, words: int = 8) -> None:
@@ -136,7 +121,7 @@ def train_few_label(
         encoder=encoder,
         effort=effort,
         class_words=parse_classes(classes),
-        class_prior=_parse_prior(class_prior),
+        class_prior=numbers(class_prior, "--class-prior", "sport=0.3") or None,
         gate=gate,
         preset=preset,
         steps=steps,
@@ -179,6 +164,6 @@ def suggest(
     texts = table[find_column(table, text_column, "--text-column")]
     labels = _optional_labels(table, label_column)
     labeled = [] if labels is None else texts[~labels.map(is_missing).astype(bool)]
-    picker = load_few_label(model) if model else FewLabelClassifier(encoder=encoder)
+    picker = load_kind(model, "few-label") if model else FewLabelClassifier(encoder=encoder)
     rows = picker.set_params(seed=seed, verbose=not quiet).suggest(texts, count, labeled)
     write_csv(table.iloc[rows], pd.DataFrame({"row": rows + 1}))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lsl_jax.cli.common import EncoderName, Model, printable
-from lsl_jax.cli.few_label import Classes, load_few_label, parse_classes
+from lsl_jax.cli.common import EncoderName, Model, load_kind, printable
+from lsl_jax.cli.few_label import Classes, parse_classes
 
 if TYPE_CHECKING:
     from lsl_jax.recipes.probe import Matching
@@ -38,7 +38,7 @@ def _show(matching: "Matching", top: int, plot: Path | None) -> None:
 
 def explain(model: Model, text: OneText, top: Top = 5, plot: Plot = None) -> None:
     """Show one prediction, with the text shaded by its attention to each class."""
-    _show(load_few_label(model).explain(text), top, plot)
+    _show(load_kind(model, "few-label").explain(text), top, plot)
 
 
 def probe(

@@ -15,30 +15,15 @@ from lsl_jax.cli.common import (
     Out,
     Quiet,
     Seed,
+    load_kind,
+    numbers,
+    pairs,
     print_results,
     write_csv,
 )
 from lsl_jax.errors import InputError
 
 Names = list[str] | None
-
-
-def _pairs(values: Names, option: str, example: str) -> dict[str, str]:
-    """Repeated NAME=VALUE options."""
-    pairs: dict[str, str] = {}
-    for name, _, value in (text.rpartition("=") for text in values or []):
-        if not name or name in pairs:
-            raise InputError(f"Give {option} once for each name, as in {option} {example}.")
-        pairs[name] = value
-    return pairs
-
-
-def _weights(values: Names, option: str) -> dict[str, float]:
-    pairs = _pairs(values, option, "is_like=3")
-    try:
-        return {name: float(value) for name, value in pairs.items()}
-    except ValueError:
-        raise InputError(f"{option} takes a number, as in {option} is_like=0.5.") from None
 
 
 def _renamed(value: Any, find: Callable[[str], str]) -> Any:
@@ -97,7 +82,7 @@ def train_multitask(
     if learn_weights and task_weight:
         raise InputError("Give --learn-weights or --task-weight, not both.")
     table = read_table(file, encoding)
-    kinds = _pairs(kind, "--kind", "zip=category")
+    kinds = pairs(kind, "--kind", "zip=category")
     named = {
         option: _renamed(value, lambda name: find_column(table, name, option))  # noqa: B023
         for option, value in {
@@ -106,7 +91,7 @@ def train_multitask(
             "--ignore": ignore,
             "--engagement": engagement,
             "--satisfaction": satisfaction,
-            "--task-weight": _weights(task_weight, "--task-weight"),
+            "--task-weight": numbers(task_weight, "--task-weight", "is_like=3"),
             "--position": position,
             "--device": device,
             "--time": time,
@@ -178,14 +163,11 @@ def rank(
     quiet: Quiet = False,
 ) -> None:
     """Print each query's candidates as CSV, best first, with their score and rank."""
-    from lsl_jax import load
     from lsl_jax.data.reading import read_table
     from lsl_jax.training.progress import showing
 
-    weights, table = _weights(weight, "--weight"), read_table(file, encoding)
-    ranker = load(model)
-    if ranker.kind != "multitask":
-        raise InputError(f"{model} holds a {ranker.kind} model; give a multitask one.")
+    weights, table = numbers(weight, "--weight", "is_like=3"), read_table(file, encoding)
+    ranker = load_kind(model, "multitask")
     with showing(not quiet):
         ranks = ranker.rank_table(table, weights, by, top, combine)
     write_csv(table.iloc[ranks.index], ranks)

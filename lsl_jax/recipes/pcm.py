@@ -190,7 +190,7 @@ class Rounds:
         final = {name: np.asarray(trained.state.memory[name]) for name in words}
         fitted = finish(method, trained, "pcm")._replace(
             words=(words, final) if words else None,
-            findings={"held_out_pass_rates": self.pass_rates},
+            findings={"pool": len(self.corpus.pool), "held_out_pass_rates": self.pass_rates},
         )
         if method.text_sees_slots:
             return fitted._replace(memory=final, slots=batches.slots)

@@ -93,6 +93,13 @@ def test_class_names_alone_are_enough(make):
     assert model.summary_["labeled"] == 0
 
 
+@pytest.mark.parametrize("pool", [[], POOL[:1], ["soup"] * 50])
+def test_one_label_a_class_and_next_to_no_pool_are_enough(make, pool):
+    model = make().fit(TEXTS[:3], LABELS[:3], pool)
+    assert model.predict(TEXTS[:3]).tolist() == LABELS[:3]
+    assert np.isfinite(model.predict_proba(TEST[0])).all()
+
+
 def test_it_works_in_a_pipeline_with_no_pool(make):
     pipeline = make_pipeline(FunctionTransformer(lambda texts: texts), make())
     assert cross_val_score(pipeline, *make_texts(6), cv=2).min() > 0.7
