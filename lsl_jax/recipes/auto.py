@@ -60,7 +60,7 @@ def _pcm(
     words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
     if corpus.seeds is None:
         words = mine(batches, params, words)
-    return Rounds(batches, shares, guide=logits, keep_guide=True).train(words, params)
+    return Rounds(batches, shares, logits).train(words, params)
 
 
 def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) -> float:

@@ -89,16 +89,15 @@ class Rounds:
 
     With frozen targets, each round takes a new sample of the pool, a little larger than it has time
     to train on, and draws its texts to the class `shares`. Departure from the paper: until half the
-    held-out texts pass the gate, the targets come from `guide`. Heads that have seen only a few
-    labels would pass on their own mistakes, and the encoder would learn them.
+    held-out texts pass the gate, the targets come from `guide`, and from then on the gate reads the
+    mean of its logits and the K-way head's. Left to itself, that head drifts, as the encoder learns
+    its mistakes.
     """
 
     batches: Batches
     shares: Any
     guide: Any
     """`[texts, classes]` logits from the pool's labels. Only frozen targets need it."""
-    keep_guide: bool = False
-    """Go on averaging the K-way head's logits with the guide's, so that rounds cannot drift."""
     update_words: bool = True
     pass_rates: list[dict[str, float]] = field(default_factory=list)
 
@@ -158,7 +157,7 @@ class Rounds:
         def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
             reading = read(self.batches, self.miner, state.params, words, texts)
             logits = reading.logits
-            if self.keep_guide:
+            if self.method.frozen_targets:
                 logits = (logits + self.guide[reading.texts]) / 2
             targets, passed = self.method.gate(logits, reading.matches)
             salient = [reading.salient[i] for i in np.flatnonzero(passed)]

@@ -1,0 +1,39 @@
+import huggingface_hub
+import pandas as pd
+
+from experiments import runner
+from experiments.draws import load_draw
+
+
+def test_a_draw_takes_its_block_of_each_class_and_hides_the_other_labels(tmp_path, monkeypatch):
+    (tmp_path / "toy").mkdir()
+    table = pd.DataFrame({"text": list("abcdefgh"), "label": list("xxxyxyyy")})
+    for split in ("train", "test"):
+        table.to_csv(tmp_path / "toy" / f"{split}.csv.gz")
+    monkeypatch.setenv("LSL_DATA", str(tmp_path))
+
+    labeled, pool, _ = load_draw("toy", per_class=2, draw=1)
+    assert labeled.text.tolist() == list("cegh")
+    assert pool.to_dict("list") == {"text": list("abdf")}
+
+
+def test_without_a_folder_the_hubs_files_are_read(tmp_path, monkeypatch):
+    (tmp_path / "plain_text").mkdir()
+    table = pd.DataFrame({"text": ["awful", "great"], "label": [0, 1]})
+    for split in ("train", "test"):
+        table.to_parquet(tmp_path / "plain_text" / f"{split}-00000-of-00001.parquet")
+    monkeypatch.delenv("LSL_DATA", raising=False)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path)
+
+    test = load_draw("imdb", per_class=1, draw=0).test
+    assert dict(test.to_numpy()) == {"awful": "negative", "great": "positive"}
+
+
+def test_a_finished_run_is_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "RESULTS", tmp_path)
+    scores = iter([80.0, 82.0, 0.0])
+    for draw in (0, 1, 0):
+        runner.run_once(
+            "t", {"data": "d", "method": "m", "draw": draw}, lambda: {"a": next(scores)}
+        )
+    assert "81.0 ± 1.4 (2)" in runner.summary("t", ["data"], "method", "a")
