@@ -18,7 +18,9 @@ def classification_scores(
     """`truth` holds class numbers. A label that the model lacks is -1, and counts as an error."""
     predicted = probabilities.argmax(1)
     seen = np.union1d(truth[truth >= 0], predicted)
-    table = precision_recall_fscore_support(truth, predicted, labels=seen, zero_division=0)
+    table = precision_recall_fscore_support(
+        truth, predicted, labels=seen, average=None, zero_division=0
+    )
     return {
         "unknown_labels": int((truth < 0).sum()),
         "accuracy": float((predicted == truth).mean()),

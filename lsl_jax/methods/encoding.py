@@ -69,8 +69,8 @@ def own_tokens(packed: Packed) -> Array:
 
 
 def received_attention(attention: Array, packed: Packed) -> Array:
-    """`[rows, length]`: the attention that each token gets from the tokens of its text."""
-    return (attention * packed.own[:, :, None]).sum(1)
+    """`[rows, length]`: the last layer's attention to each token from those of its text."""
+    return (attention[:, -1] * packed.own[:, :, None]).sum(1)
 
 
 def join_rows(*parts: Any) -> Any:

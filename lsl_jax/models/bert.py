@@ -43,7 +43,7 @@ class BertOutput(NamedTuple):
     hidden: Array
     """`[rows, length, width]`, from the last layer."""
     attention: Array | None
-    """`[rows, queries, keys]` of the last layer, averaged over the heads, if it was asked for."""
+    """`[rows, layers, queries, keys]`, averaged over the heads, if it was asked for."""
 
 
 def _relative_buckets(positions: Array, buckets: int, reach: int = 128) -> Array:
@@ -165,4 +165,4 @@ class Bert(nn.Module):
             check_constancy_invariants=False,
         )(config, self.dtype, self.fused_attention, keep_attention, after_layer, name="layers")
         x, attention = layers(x, jnp.arange(config.depth), mask[:, None], bias, row_keys)
-        return BertOutput(x, None if attention is None else attention[-1])
+        return BertOutput(x, None if attention is None else attention.swapaxes(0, 1))

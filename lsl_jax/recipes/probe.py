@@ -19,7 +19,8 @@ class Matching(NamedTuple):
     """The text's tokens. One that starts a word begins with a space."""
     classes: list[Any]
     attention: np.ndarray
-    """`[tokens, classes]`: the last layer's attention from each token to each class."""
+    """`[tokens, classes]`: the first layer's attention from each token to each class.
+    Later layers mix the tokens, and their attention no longer follows the words."""
     cosines: np.ndarray
     """Between the text's vector and the output at each class."""
     probabilities: np.ndarray | None
@@ -50,7 +51,7 @@ def match(
     [(_, encoded)] = infer(encoder.network.probe, (encoder.device_params, vectors), [packed])
 
     cosines = normalize(encoded.slots[0, 0]) @ normalize(encoded.vectors[0, :1])[0]
-    attention = encoded.attention[0, 1 : tokens.lengths[0] - 1][:, packed.slot_columns[0, 0]]
+    attention = encoded.attention[0, 0, 1 : tokens.lengths[0] - 1][:, packed.slot_columns[0, 0]]
     order = np.argsort(-cosines, kind="stable") if probabilities is None else np.arange(len(shown))
     return Matching(
         tokenizer.pieces(tokens[0][1:-1]),

@@ -153,6 +153,16 @@ def test_explanations_and_the_probe_rank_the_right_class_first(pcm, tiny_encoder
     assert plot_matching(probed).axes[0].images[0].get_array().shape == (2, 5)
 
 
+def test_the_probe_shades_the_words_that_belong_to_a_class():
+    text = "The minister said the company would sell shares after the football season and election"
+    view = matching_probe(text, ["sport", "politics"], "sentence-transformers/all-MiniLM-L6-v2")
+    strongest = [view.tokens[token] for token in view.attention.argmax(0)]
+    assert dict(zip(view.classes, strongest, strict=True)) == {
+        "sport": " football",
+        "politics": " election",
+    }
+
+
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [

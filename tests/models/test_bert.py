@@ -53,7 +53,7 @@ def test_each_packed_text_matches_pytorch_on_that_text_alone(family, tmp_path):
         with torch.no_grad():
             theirs = reference(alone, output_attentions=True)
         at = packed.segments[row] == text + 1
-        hidden, attention = np.asarray(ours.hidden)[row], np.asarray(ours.attention)[row]
+        hidden, attention = np.asarray(ours.hidden)[row], np.asarray(ours.attention)[row, -1]
         np.testing.assert_allclose(hidden[at], theirs.last_hidden_state[0], atol=1e-4)
         np.testing.assert_allclose(
             attention[at][:, at], theirs.attentions[-1][0].mean(0), atol=1e-4
