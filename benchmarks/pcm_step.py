@@ -22,7 +22,7 @@ from experiments.runner import run_once
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.models.bert_names import convert_config, convert_weights
-from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.corpus import Corpus, for_training
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.finetuning import Batches, Budget
 from lsl_jax.recipes.words import as_memory
@@ -45,6 +45,7 @@ def random_corpus(bert, workload):
     rng = np.random.default_rng(0)
     lengths = rng.lognormal(np.log(median), sigma, 2000).astype(int).clip(4, 253 - classes) + 2
     tokens = Tokens(rng.integers(1000, 30000, lengths.sum(), np.int32), lengths, lengths < 0)
+    tokens = for_training(tokens)
     config = convert_config(bert.config.to_dict())
     tensors = {name: value.numpy().copy() for name, value in bert.state_dict().items()}
     encoder = Encoder("random", config, convert_weights("bert", config, tensors), None, 256, "auto")
@@ -56,7 +57,7 @@ def time_ours(corpus, words, workload, steps):
     """Seconds a step, packing included, and the batches of the timed steps."""
     labeled, unlabeled, classes, _, _ = WORKLOADS[workload]
     method = Pcm(corpus.encoder.network, classes, frozen_targets=False)
-    budget = Budget(4 * steps, labeled, unlabeled, rounds=4)
+    budget = Budget(4 * steps, labeled, unlabeled, rounds=4, constant_rate=True)  # No averaging.
     batches, clock = Batches(corpus, method, budget, 0, classes), []
     batches.train(None, memory=as_memory(words), stop=lambda _: clock.append(time.perf_counter()))
     clock.append(time.perf_counter())

@@ -22,7 +22,7 @@ def demo(encoder: EncoderName = None, quiet: Quiet = False) -> None:
         f"Model-written sentences on {labels.nunique()} topics: {labels.count()} labeled, "
         f"{labels.isna().sum()} unlabeled, and {len(test)} held out to test on."
     )
-    for method, steps, title in (("supervised", 30, "labels alone"), ("pcm", 80, "with the pool")):
+    for method, steps, title in (("supervised", 24, "labels alone"), ("pcm", 64, "with the pool")):
         model = FewLabelClassifier(
             method=method, encoder=encoder, steps=steps, batch_size=16, verbose=not quiet
         )

@@ -16,6 +16,11 @@ from lsl_jax.recipes.passes import packed_batches, per_text
 _VOCABULARY_STEP = 4096
 
 
+def for_training(tokens: Tokens) -> Tokens:
+    """Shorten the longest 1%: rows are as long as the longest text, which slows every step."""
+    return tokens.cut(max(int(np.quantile(tokens.lengths, 0.99)), 100))
+
+
 @dataclass(frozen=True)
 class Corpus:
     """Labeled texts, then the pool in random order, then the augmented copies and class names.
@@ -62,8 +67,7 @@ class Corpus:
         named = len(everything) + np.arange(len(names)) if names else None
         tokens = encoder.tokenize([*everything, *names])
         truncated = int(tokens.truncated[: len(texts)].sum())
-        # Training rows are as long as the longest text, so a few outliers would slow every step.
-        tokens = tokens.cut(max(int(np.quantile(tokens.lengths, 0.99)), 100))
+        tokens = for_training(tokens)
 
         words = [np.array(encoder.tokenizer.word_ids(group), int) for group in seeds or []]
         used = np.zeros(len(encoder.params["words"]), bool)
