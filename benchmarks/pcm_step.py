@@ -59,7 +59,7 @@ def time_ours(corpus, words, workload, steps):
     method = Pcm(corpus.encoder.network, classes, frozen_targets=False)
     budget = Budget(4 * steps, labeled, unlabeled, rounds=4, constant_rate=True)  # No averaging.
     batches, clock = Batches(corpus, method, budget, 0, classes), []
-    batches.train(None, memory=as_memory(words), stop=lambda _: clock.append(time.perf_counter()))
+    batches.train("PCM", memory=as_memory(words), stop=lambda _: clock.append(time.perf_counter()))
     clock.append(time.perf_counter())
     feed = batches.feed(corpus.pool)
     return statistics.median(np.diff(clock)) / steps, [feed(n) for n in range(steps, 4 * steps)]

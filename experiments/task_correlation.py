@@ -51,8 +51,8 @@ def prepared(name):
 def measure(method, cosine, seed):
     (training, test), (multitask, init) = make_data(cosine, seed), prepared(method)
     params, feed = init(jax.random.key(seed), test["inputs"][:1]), shuffled(training, 128, seed)
-    state = train(multitask, SCHEDULE, params, lambda _: feed, seed=seed, memory=MEMORY).state
-    return {"mse": round(2 * float(score(multitask, state.params, MEMORY, test)[1].mean()), 5)}
+    trained = train(multitask, SCHEDULE, params, lambda _: feed, seed=seed, memory=MEMORY)
+    return {"mse": round(2 * float(score(multitask, trained.weights, MEMORY, test)[1].mean()), 5)}
 
 
 def draw():

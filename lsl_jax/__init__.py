@@ -9,24 +9,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lsl_jax.errors import InputError as InputError
     from lsl_jax.errors import TrainingError as TrainingError
+    from lsl_jax.estimators.adapt import DomainAdaptiveClassifier as DomainAdaptiveClassifier
     from lsl_jax.estimators.few_label import FewLabelClassifier as FewLabelClassifier
+    from lsl_jax.estimators.importance import importance_weights as importance_weights
     from lsl_jax.estimators.loading import load as load
     from lsl_jax.estimators.multitask import MultiTaskModel as MultiTaskModel
     from lsl_jax.estimators.probe import matching_probe as matching_probe
     from lsl_jax.models.bert import Bert as Bert
     from lsl_jax.models.mmoe import MMoE as MMoE
+    from lsl_jax.models.reversal import gradient_reversal as gradient_reversal
+    from lsl_jax.training.hosts import start_hosts as start_hosts
+    from lsl_jax.training.run import Run as Run
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Bert": "models.bert",
+    "DomainAdaptiveClassifier": "estimators.adapt",
     "FewLabelClassifier": "estimators.few_label",
     "InputError": "errors",
     "MMoE": "models.mmoe",
     "MultiTaskModel": "estimators.multitask",
+    "Run": "training.run",
     "TrainingError": "errors",
+    "gradient_reversal": "models.reversal",
+    "importance_weights": "estimators.importance",
     "load": "estimators.loading",
     "matching_probe": "estimators.probe",
+    "start_hosts": "training.hosts",
 }
 __all__ = list(_HOMES)
 

@@ -4,6 +4,7 @@ import json
 import string
 
 import numpy as np
+import sklearn.datasets
 from safetensors.numpy import save_file
 
 TOPICS = {
@@ -69,3 +70,19 @@ def write_encoder(folder, width=32, depth=2):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "vocab.txt").write_text("\n".join(vocabulary))
     return folder
+
+
+def make_moons(rows, degrees=0, seed=0):
+    """Two interleaved half circles, turned about their middle."""
+    points, labels = sklearn.datasets.make_moons(rows, noise=0.1, random_state=seed)
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return (points - [0.5, 0.25]) @ [[cos, sin], [-sin, cos]], labels
+
+
+def make_blobs(shares, rows, seed=0, width=6, apart=3.0):
+    """Gaussian classes of unit variance, whose means lie on the first axes."""
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(
+        np.repeat(np.arange(len(shares)), np.multiply(shares, rows).astype(int))
+    )
+    return rng.normal(size=(len(labels), width)) + apart / 2**0.5 * np.eye(width)[labels], labels

@@ -1,6 +1,7 @@
 """The `lsl-jax` command. Each subcommand imports JAX only when it runs."""
 
 import io
+import logging
 import os
 import sys
 import warnings
@@ -9,9 +10,11 @@ from pathlib import Path
 import typer
 
 from lsl_jax import __version__
-from lsl_jax.cli import backtranslate, demo, few_label, matching, models, multitask
-from lsl_jax.cli.common import printable
+from lsl_jax.cli import adapt, backtranslate, demo, few_label, matching, models, multitask
+from lsl_jax.cli.common import describe
+from lsl_jax.cli.training import training_command
 from lsl_jax.errors import InputError, TrainingError
+from lsl_jax.report.text import printable
 
 app = typer.Typer(
     help="Learning with limited labels. Results go to stdout, and progress to stderr.",
@@ -20,13 +23,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 train = typer.Typer(help="Fit a model and save it in a folder.", no_args_is_help=True)
-train.command("few-label")(few_label.train_few_label)
-train.command("multitask")(multitask.train_multitask)
+train.command("few-label")(training_command(few_label.train_few_label))
+train.command("adapt")(training_command(adapt.train_adapt))
+train.command("multitask")(training_command(multitask.train_multitask))
 app.add_typer(train, name="train")
 for command in (
     demo.demo,
     models.predict,
     models.evaluate,
+    models.export,
     multitask.rank,
     few_label.suggest,
     matching.explain,
@@ -53,6 +58,7 @@ def _set_environment() -> None:
         "HF_HUB_VERBOSITY": "error",
     }.items():
         os.environ.setdefault(name, value)
+    logging.getLogger("absl").disabled = True  # Orbax logs each error that it also raises.
 
 
 def main() -> None:
@@ -63,4 +69,4 @@ def main() -> None:
     try:
         app()
     except (InputError, TrainingError, OSError) as error:
-        sys.exit(f"Error: {printable(error)}")
+        sys.exit(f"Error: {describe(error)}")

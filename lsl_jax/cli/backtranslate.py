@@ -28,7 +28,8 @@ def backtranslate(
     """Add a column of round-trip translations for each language. Run it again to resume."""
     import pandas as pd
 
-    from lsl_jax.data.reading import find_column, read_table
+    from lsl_jax.data.names import find_column
+    from lsl_jax.data.reading import read_table
     from lsl_jax.estimators.texts import as_texts
     from lsl_jax.training.progress import showing, track
 
@@ -38,7 +39,7 @@ def backtranslate(
         raise InputError(f"{out} exists already; remove it, or choose another --out.")
     table = read_table(file, encoding)
     column = find_column(table, text_column, "--text-column")
-    texts, journal = as_texts(table[column], column), out.with_name(f"{out.name}.journal")
+    texts, journal = as_texts(table[column], column).tolist(), out.with_name(f"{out.name}.journal")
     added = {}
     for other in via or ["de", "ru"]:
         trips = RoundTrips(journal, f"{model} {language} {other} {prompt}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 import typer
 
 from lsl_jax.errors import InputError
+from lsl_jax.report.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,12 +16,12 @@ if TYPE_CHECKING:
 File = Annotated[
     Path,
     typer.Argument(
-        allow_dash=True, help="CSV, TSV, JSON Lines, .txt, Parquet or xlsx; - is standard input."
+        allow_dash=True,
+        help="CSV, TSV, JSON Lines, .txt, Parquet, xlsx or tfds:NAME:SPLIT; - is standard input.",
     ),
 ]
 Model = Annotated[Path, typer.Argument(help="A model folder.")]
-Out = Annotated[Path, typer.Option(help="The model folder to write.")]
-Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if it is not UTF-8.")]
+Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8 or UTF-16.")]
 Seed = Annotated[int, typer.Option(help="The seed of all random choices.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 TextColumn = Annotated[str, typer.Option(help="The column of texts.")]
@@ -29,9 +30,11 @@ EncoderName = Annotated[
     str | None,
     typer.Option(help="A Hugging Face name or a folder. By default, a MiniLM for the language."),
 ]
+Accumulation = Annotated[
+    int | None, typer.Option(help="Train on a step's texts in this many parts, to save memory.")
+]
 
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?!\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?\s*$)"
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def pairs(values: list[str] | None, option: str, example: str) -> dict[str, str]:
@@ -63,13 +66,15 @@ def load_kind(folder: Path, kind: str) -> Any:
     return model
 
 
-def printable(value: object) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(value))
+def describe(error: BaseException) -> str:
+    return printable(" ".join([str(error), *getattr(error, "__notes__", [])]))
 
 
 def write_csv(
-    table: "pd.DataFrame", added: "pd.DataFrame | None" = None, stream: BinaryIO | None = None
+    table: "pd.DataFrame",
+    added: "pd.DataFrame | None" = None,
+    stream: BinaryIO | None = None,
+    header: bool = True,
 ) -> None:
     """Write UTF-8 CSV, by default to stdout: the input's columns, then the `added` ones.
 
@@ -91,7 +96,9 @@ def write_csv(
         return f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
 
     table = table.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
-    table.rename(columns=inert).to_csv(stream or sys.stdout.buffer, index=False, encoding="utf-8")
+    table.rename(columns=inert).to_csv(
+        stream or sys.stdout.buffer, header=header, index=False, encoding="utf-8"
+    )
 
 
 def print_results(results: dict[str, Any]) -> None:

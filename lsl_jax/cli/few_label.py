@@ -3,24 +3,24 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Option
 
 from lsl_jax.cli.common import (
+    Accumulation,
     EncoderName,
     Encoding,
     File,
     LabelColumn,
-    Out,
     Quiet,
     Seed,
     TextColumn,
     load_kind,
     numbers,
-    printable,
     write_csv,
 )
+from lsl_jax.cli.training import Outcome
 from lsl_jax.errors import InputError
+from lsl_jax.report.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ def parse_classes(values: list[str] | None) -> dict[str, list[str]] | None:
 
 def _optional_labels(table: "pd.DataFrame", name: str) -> Any:
     """The labels of a file that need not have any; a column chosen by name must exist."""
-    from lsl_jax.data.reading import find_column, fold
+    from lsl_jax.data.names import find_column, fold
 
     if name == "label" and name not in map(fold, table.columns):
         return None
@@ -56,7 +56,6 @@ def print_class_words(model: "FewLabelClassifier", classes: int = 20, words: int
 
 def train_few_label(
     file: File,
-    out: Out,
     unlabeled: Annotated[Path | None, Option(help="A file of more unlabeled texts.")] = None,
     method: Annotated[
         str,
@@ -82,15 +81,17 @@ def train_few_label(
     batch_size: Annotated[int | None, Option(help="The mean number of texts in a step.")] = None,
     learning_rate: Annotated[float | None, Option(help="The encoder's peak rate.")] = None,
     temperature: Annotated[float | None, Option(help="Sharpens the pool's targets.")] = None,
+    accumulation: Accumulation = None,
     max_length: Annotated[int | None, Option(help="The most tokens to read of a text.")] = None,
     max_pool: Annotated[int | None, Option(help="Sample a larger pool down to this.")] = None,
     precision: Annotated[str, Option(help="auto, float32 or bfloat16.")] = "auto",
     seed: Seed = 0,
     encoding: Encoding = None,
-    quiet: Quiet = False,
-) -> None:
+    verbose: bool = True,
+) -> Outcome:
     """Fit a text classifier on a few labels. Rows with an empty label are the unlabeled pool."""
-    from lsl_jax.data.reading import find_column, fold, read_table
+    from lsl_jax.data.names import find_column, fold
+    from lsl_jax.data.reading import read_table
 
     table = read_table(file, encoding)
     texts = table[find_column(table, text_column, "--text-column")]
@@ -113,9 +114,7 @@ def train_few_label(
         arguments["unlabeled_augmented"] = copies(pool, required=True)
 
     from lsl_jax import FewLabelClassifier
-    from lsl_jax.estimators.folder import check_destination
 
-    check_destination(out)
     model = FewLabelClassifier(
         method=method,
         encoder=encoder,
@@ -128,16 +127,16 @@ def train_few_label(
         batch_size=batch_size,
         learning_rate=learning_rate,
         temperature=temperature,
+        accumulation=accumulation,
         max_length=max_length,
         max_pool=max_pool,
         precision=precision,
         seed=seed,
-        verbose=not quiet,
+        verbose=verbose,
     )
-    model.fit(texts, labels, **arguments).save(out)
-    print_class_words(model)
-    if not quiet:
-        typer.echo(f"Saved the model in {out}.", err=True)
+    return Outcome(
+        model.fit(texts, labels, **arguments), print_class_words, arguments.get("unlabeled", texts)
+    )
 
 
 def suggest(
@@ -155,15 +154,16 @@ def suggest(
     import pandas as pd
 
     from lsl_jax import FewLabelClassifier
-    from lsl_jax.data.reading import find_column, read_table
-    from lsl_jax.estimators.texts import is_missing
+    from lsl_jax.data.names import find_column
+    from lsl_jax.data.reading import read_table
+    from lsl_jax.estimators.texts import missing
 
     if model and encoder:
         raise InputError("A model has its own encoder; give --model or --encoder, not both.")
     table = read_table(file, encoding)
     texts = table[find_column(table, text_column, "--text-column")]
     labels = _optional_labels(table, label_column)
-    labeled = [] if labels is None else texts[~labels.map(is_missing).astype(bool)]
+    labeled = [] if labels is None else texts[~missing(labels)]
     picker = load_kind(model, "few-label") if model else FewLabelClassifier(encoder=encoder)
     rows = picker.set_params(seed=seed, verbose=not quiet).suggest(texts, count, labeled)
     write_csv(table.iloc[rows], pd.DataFrame({"row": rows + 1}))

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from lsl_jax.cli.common import EncoderName, Model, load_kind, printable
+from lsl_jax.cli.common import EncoderName, Model, load_kind
 from lsl_jax.cli.few_label import Classes, parse_classes
+from lsl_jax.report.text import printable
 
 if TYPE_CHECKING:
     from lsl_jax.recipes.probe import Matching
@@ -20,7 +21,7 @@ def _show(matching: "Matching", top: int, plot: Path | None) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from lsl_jax.report.shading import plot_matching, shaded_rows
+    from lsl_jax.report.shading import shaded_rows
 
     console = Console(highlight=False)
     for heading, shades in shaded_rows(matching, top):
@@ -33,6 +34,8 @@ def _show(matching: "Matching", top: int, plot: Path | None) -> None:
         strongest = [matching.tokens[i].strip() for i in (-shades).argsort()[:5]]
         console.print(Text(printable(f"  most attention: {', '.join(strongest)}"), "dim"))
     if plot:
+        from lsl_jax.report.plots import plot_matching
+
         plot_matching(matching, top).savefig(plot)
 
 

@@ -3,11 +3,14 @@
 import inspect
 import json
 from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from lsl_jax.cli.common import Encoding, File, Model, Quiet, print_results, write_csv
+from lsl_jax.cli.training import REPORT
 from lsl_jax.errors import InputError
 
 TextColumn = Annotated[str | None, typer.Option(help="The column of texts.", show_default="text")]
@@ -38,22 +41,27 @@ def predict(
 ) -> None:
     """Print a file's rows as CSV, with the model's predictions added."""
     from lsl_jax import load
-    from lsl_jax.data.reading import read_table
+    from lsl_jax.data.reading import read_batches
     from lsl_jax.training.progress import showing
 
-    table, method = read_table(file, encoding), load(model).predict_table
+    batches = read_batches(file, encoding)
+    first, method = next(batches), load(model).predict_table
     options = _accepted(
         method, text_column=text_column, min_confidence=min_confidence, probabilities=probabilities
     )
-    with showing(not quiet):
-        added = method(table, **options)
-    write_csv(table, added)
+    for number, table in enumerate(chain([first], batches)):
+        with showing(not quiet):
+            added = method(table, **options)
+        write_csv(table, added, header=not number)
 
 
 def evaluate(
     model: Model,
     file: File,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Add the results to the model's report.html.")
+    ] = False,
     text_column: TextColumn = None,
     label_column: Annotated[
         str | None, typer.Option(help="The column of labels.", show_default="label")
@@ -70,11 +78,22 @@ def evaluate(
     from lsl_jax.data.reading import read_table
     from lsl_jax.training.progress import showing
 
-    table, method = read_table(file, encoding), load(model).evaluate_table
+    table, loaded = read_table(file, encoding), load(model)
+    method = loaded.evaluate_table
     options = _accepted(method, text_column=text_column, label_column=label_column, by=by, top=top)
     with showing(not quiet):
         results = method(table, **options)
+    scores = {name: value for name, value in results.items() if name != "details"}
     if as_json:
-        print(json.dumps(results, indent=2))
+        print(json.dumps(scores, indent=2))
     else:
-        print_results(results)
+        print_results(scores)
+    if report:
+        loaded.report(model / REPORT, results)
+
+
+def export(model: Model, out: Annotated[Path, typer.Option(help="A new folder to write.")]) -> None:
+    """Write a model as a StableHLO function, and its text encoder as a Hugging Face folder."""
+    from lsl_jax import load
+
+    load(model).export(out)

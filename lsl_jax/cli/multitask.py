@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from lsl_jax.cli.common import (
@@ -12,7 +11,6 @@ from lsl_jax.cli.common import (
     Encoding,
     File,
     Model,
-    Out,
     Quiet,
     Seed,
     load_kind,
@@ -21,6 +19,7 @@ from lsl_jax.cli.common import (
     print_results,
     write_csv,
 )
+from lsl_jax.cli.training import Outcome
 from lsl_jax.errors import InputError
 
 Names = list[str] | None
@@ -33,9 +32,15 @@ def _renamed(value: Any, find: Callable[[str], str]) -> Any:
     return [find(name) for name in value] if isinstance(value, list) else value and find(value)
 
 
+def _print_validation(model: Any) -> None:
+    summary = model.summary_
+    print_results(
+        {"validation": summary["validation"], "expert_utilization": summary["utilization"]}
+    )
+
+
 def train_multitask(
     file: File,
-    out: Out,
     task: Annotated[list[str], Option(help="A target column. Repeat it for each task.")],
     method: Annotated[str, Option(help="mmoe, shared-bottom, omoe, ple or single-task.")] = "mmoe",
     ignore: Annotated[Names, Option(help="A column that is no input. May be repeated.")] = None,
@@ -70,14 +75,11 @@ def train_multitask(
     ensemble: Annotated[int | None, Option(help="How many networks to average.")] = None,
     seed: Seed = 0,
     encoding: Encoding = None,
-    quiet: Quiet = False,
-) -> None:
-    """Fit one model for several targets of a raw table. An empty target cell is "no label".
-
-    Prints each task's validation metrics and the experts' use, which experts.png in the model's
-    folder plots.
-    """
-    from lsl_jax.data.reading import find_column, read_table
+    verbose: bool = True,
+) -> Outcome:
+    """Fit one model for several targets of a raw table. An empty target cell is "no label"."""
+    from lsl_jax.data.names import find_column
+    from lsl_jax.data.reading import read_table
 
     if learn_weights and task_weight:
         raise InputError("Give --learn-weights or --task-weight, not both.")
@@ -105,9 +107,7 @@ def train_multitask(
     held_out = None if validation is None else read_table(validation, encoding)
 
     from lsl_jax import MultiTaskModel
-    from lsl_jax.estimators.folder import check_destination
 
-    check_destination(out)
     model = MultiTaskModel(
         method=method,
         columns={n: k for n, k in kinds.items() if n not in tasks}
@@ -134,17 +134,10 @@ def train_multitask(
         learning_rate=learning_rate,
         ensemble=ensemble,
         seed=seed,
-        verbose=not quiet,
+        verbose=verbose,
     )
     pair = None if held_out is None else (held_out, held_out)
-    model.fit(table.drop(columns=tasks), table[tasks], pair).save(out)
-    model.plot_expert_utilization().savefig(out / "experts.png")
-    summary = model.summary_
-    print_results(
-        {"validation": summary["validation"], "expert_utilization": summary["utilization"]}
-    )
-    if not quiet:
-        typer.echo(f"Saved the model in {out}.", err=True)
+    return Outcome(model.fit(table.drop(columns=tasks), table[tasks], pair), _print_validation)
 
 
 def rank(

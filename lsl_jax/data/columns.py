@@ -212,11 +212,13 @@ def _history_of(items: Cells, table: Table, ids: list[str]) -> str | None:
     return best if best and all(overlap(best)[:2]) else None
 
 
-def infer_columns(frame: pd.DataFrame, kinds: Mapping[str, str]) -> tuple[dict[str, Column], Table]:
+def infer_columns(
+    frame: pd.DataFrame, kinds: Mapping[str, str], most: int = MAX_COLUMNS
+) -> tuple[dict[str, Column], Table]:
     """Decide each column's kind, unless `kinds` gives it, and read those that are not ignored."""
     require_columns(kinds, frame.columns, "the kind that you gave")
-    if (count := frame.shape[1] - list(kinds.values()).count("ignore")) > MAX_COLUMNS:
-        raise InputError(f"The table has {count} columns; ignore some, to leave {MAX_COLUMNS}.")
+    if (count := frame.shape[1] - list(kinds.values()).count("ignore")) > most:
+        raise InputError(f"The table has {count} columns; ignore some, to leave {most}.")
     columns = {
         name: _given(name, kinds[name]) if name in kinds else Column(infer_kind(name, frame[name]))
         for name in frame

@@ -1,16 +1,17 @@
 """Whether an English vocabulary suits some texts."""
 
 import re
-from collections.abc import Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from lsl_jax.data.tokenizing import Texts
 
 _SAMPLE, _CHARACTERS = 2000, 500
 _SHARED = {"a", "i", "in", "on", "no", "me", "do", "de", "un", "an", "am", "so", "as", "also", "to"}
 """English stop words that other languages in the Latin script use as often."""
 
 
-def is_english(texts: Sequence[str]) -> bool:
+def is_english(texts: Texts) -> bool:
     """Whether nearly all the texts are in the Latin script, and rich in English function words.
 
     In doubt the answer is no: a multilingual encoder reads English, but not the other way around.

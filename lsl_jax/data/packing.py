@@ -8,7 +8,7 @@ import numpy as np
 
 from lsl_jax.data.tokenizing import Tokens, unravel
 
-_WINDOW = 1024
+WINDOW = 1024
 """How far ahead in the order to look for a text that fills a row."""
 
 
@@ -32,6 +32,10 @@ class Layout:
     def extra(self) -> int:
         """The tokens added to each text: its slots and the `[SEP]` that closes them."""
         return self.slots + 1 if self.slots else 0
+
+    def rows_for(self, texts: int, mean_length: float) -> int:
+        """The rows that hold about this many texts."""
+        return max(round(texts / min(self.length / (mean_length + self.extra), self.texts)), 1)
 
 
 class Packed(NamedTuple):
@@ -62,8 +66,8 @@ def plan_rows(order: np.ndarray, lengths: np.ndarray, layout: Layout) -> np.ndar
     wait closes the row. No text is left out, whatever its length.
     """
     rows: list[list[int]] = []
-    for first in range(0, len(order), _WINDOW):
-        window = order[first : first + _WINDOW]
+    for first in range(0, len(order), WINDOW):
+        window = order[first : first + WINDOW]
         costs = (lengths[window] + layout.extra).tolist()
         if max(costs) > layout.length:
             raise ValueError(f"A text of {max(costs)} tokens does not fit {layout}.")

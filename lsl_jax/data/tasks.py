@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.special
 
 from lsl_jax.data import cells
 from lsl_jax.data.columns import require_columns
-from lsl_jax.data.reading import fold
+from lsl_jax.data.names import fold
 from lsl_jax.errors import InputError, check_choice
 
 TASK_KINDS = ("binary", "multiclass", "regression")
@@ -47,6 +48,12 @@ class Task:
     @property
     def outputs(self) -> int:
         return len(self.classes) if self.kind == "multiclass" else 1
+
+    def predicted(self, logits: Any, special: Any = scipy.special) -> Any:
+        """Probabilities or amounts. For JAX arrays, `special` is `jax.scipy.special`."""
+        if self.kind == "regression":
+            return logits * self.deviation + self.mean
+        return special.expit(logits) if self.kind == "binary" else special.softmax(logits, axis=1)
 
     def answer(self, predicted: np.ndarray) -> np.ndarray:
         """From `[rows, outputs]`: the likeliest class, or else the probability or the amount."""

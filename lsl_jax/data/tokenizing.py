@@ -1,15 +1,22 @@
 """Texts to token ids, held in one flat array."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 import tokenizers
 
+Texts: TypeAlias = Sequence[str] | pd.Series
+"""A Series holds its texts in Arrow, with no Python object for each."""
+
 _TEXTS_PER_CALL = 4096
+_MOST_IN_MEMORY = 2**24
+"""More bytes of ids than this go to a temporary file, which is memory-mapped."""
 _CHARACTERS_PER_TOKEN = 32
 """A generous bound, by which a very long text is shortened before it is tokenized."""
 
@@ -33,13 +40,39 @@ class Tokens:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        lengths, truncated = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
+        with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as file:
+            for part in parts:
+                file.write(part.ids.astype(np.int32).tobytes())
+                lengths.append(part.lengths)
+                truncated.append(part.truncated)
+            large = file.tell() > _MOST_IN_MEMORY
+            file.seek(0)
+            ids = np.memmap(file, np.int32, "r") if large else np.frombuffer(file.read(), np.int32)
+        return cls(ids, np.concatenate(lengths), np.concatenate(truncated))
+
+    def parts(self) -> Iterator[Self]:
+        """A few thousand texts at a time, so that no step needs memory for all the tokens."""
+        for first in range(0, len(self), _TEXTS_PER_CALL):
+            texts, start = slice(first, first + _TEXTS_PER_CALL), self.starts[first]
+            ids = self.ids[start : start + self.lengths[texts].sum()]
+            yield type(self)(ids, self.lengths[texts], self.truncated[texts])
+
     def cut(self, max_length: int) -> Self:
         """The same texts, of which the longer ones keep only their start and their end."""
-        text, offset = unravel(self.lengths)
-        head = max_length // 2
-        kept = (offset < head) | (self.lengths[text] - offset <= max_length - head)
-        truncated = self.truncated | (self.lengths > max_length)
-        return type(self)(self.ids[kept], np.minimum(self.lengths, max_length), truncated)
+
+        def shortened(part: Self) -> Self:
+            text, offset = unravel(part.lengths)
+            head = max_length // 2
+            kept = (offset < head) | (part.lengths[text] - offset <= max_length - head)
+            truncated = part.truncated | (part.lengths > max_length)
+            return type(self)(part.ids[kept], np.minimum(part.lengths, max_length), truncated)
+
+        if self.lengths.max(initial=0) <= max_length:
+            return self
+        return self.joined(map(shortened, self.parts()))
 
 
 def unravel(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +94,12 @@ class Tokenizer:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Tokenizer, (self.definition,)
 
-    def __call__(self, texts: Sequence[str], max_length: int) -> Tokens:
+    @property
+    def plain_definition(self) -> str:
+        """The definition without any padding or truncation that it came with."""
+        return self._backend.to_str()
+
+    def __call__(self, texts: Texts, max_length: int) -> Tokens:
         """Tokenize; a text over `max_length` keeps its start and its end."""
         side = max_length * _CHARACTERS_PER_TOKEN // 2
 
@@ -69,15 +107,14 @@ class Tokenizer:
             text = " ".join(text.split())
             return text if len(text) <= 2 * side else f"{text[:side]} {text[-side:]}"
 
-        parts = []
-        for start in range(0, max(len(texts), 1), _TEXTS_PER_CALL):
+        def part(start: int) -> Tokens:
             chunk = [tidy(text) for text in texts[start : start + _TEXTS_PER_CALL]]
             rows = [encoding.ids for encoding in self._backend.encode_batch_fast(chunk)]
             ids = np.fromiter(chain.from_iterable(rows), np.int32)
             lengths = np.fromiter(map(len, rows), np.int64)
-            part = Tokens(ids, lengths, np.zeros(len(rows), bool)).cut(max_length)
-            parts.append((part.ids, part.lengths, part.truncated))
-        return Tokens(*map(np.concatenate, zip(*parts, strict=True)))
+            return Tokens(ids, lengths, np.zeros(len(rows), bool)).cut(max_length)
+
+        return Tokens.joined(map(part, range(0, len(texts), _TEXTS_PER_CALL)))
 
     def word_ids(self, words: Sequence[str]) -> list[int]:
         """The tokens of some words, each spelled as it would be in the middle of a text."""

@@ -1,14 +1,33 @@
 """What every estimator offers to the model folder and to the command line."""
 
+import json
 import os
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from lsl_jax.estimators.folder import Saved, write_folder
+from lsl_jax import __version__
+from lsl_jax.estimators.exporting import write_export
+from lsl_jax.estimators.folder import Saved, plain, write_folder
+from lsl_jax.estimators.tables import as_frame
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.serving import Serving
+from lsl_jax.training.hosts import is_first_host
+from lsl_jax.training.run import declare
+
+if TYPE_CHECKING:
+    from lsl_jax.report.page import Section
+
+_BY_CLASS = ("class_words", "class_prior")
+"""Settings whose keys may be numbers, which JSON would turn into strings."""
+_FREE_TO_CHANGE = ("verbose", "accumulation")
+"""Settings that do not change a fit's result."""
 
 
 class Estimator(BaseEstimator, ABC):
@@ -16,9 +35,61 @@ class Estimator(BaseEstimator, ABC):
     """Names the class in a model folder."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the fitted model to a folder that `lsl_jax.load` opens."""
+        """Write the fitted model to a folder that `lsl_jax.load` opens. Only host 0 does."""
         check_is_fitted(self)
-        write_folder(folder, self.kind, self.to_saved())
+        if is_first_host():
+            write_folder(folder, self.kind, self.to_saved())
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write a `jax.export` function, and any text encoder as a Hugging Face folder."""
+        check_is_fitted(self)
+        classes = json.loads(json.dumps(self.classes_, default=plain))
+        if is_first_host():
+            write_export(folder, self._serving(), self.text_encoder, classes)
+
+    def export_inputs(self, rows: Any) -> dict[str, np.ndarray]:
+        """The arrays that the exported function takes for these rows."""
+        check_is_fitted(self)
+        return self._serving().inputs(rows)
+
+    def write_report(self, path: str | os.PathLike[str], test: Any = None) -> None:
+        """Write a self-contained HTML page on the fit, and on a `test` table that has labels."""
+        check_is_fitted(self)
+        self.report(path, None if test is None else self.evaluate_table(as_frame(test, "test")))
+
+    def report(
+        self, path: str | os.PathLike[str], results: dict[str, Any] | None, texts: Any = None
+    ) -> None:
+        """With `evaluate_table`'s results, or else with some `texts` to show as examples."""
+        from lsl_jax.report.page import render
+
+        if is_first_host():
+            settings = {
+                k: v for k, v in self.get_params().items() if v is not None and k != "verbose"
+            }
+            page = render(type(self).__name__, settings, self._sections(results, texts))
+            Path(path).write_text(page, "utf-8", "replace")
+
+    def _declare(self, hashes: dict[str, str], encoder: Encoder | None = None) -> None:
+        """Tell a `Run` and the other hosts what is being fitted."""
+        settings = {k: v for k, v in self._saved_settings().items() if k not in _FREE_TO_CHANGE}
+        facts = {"the job": self.kind, "lsl_jax's version": __version__} | settings | hashes
+        facts |= {"the encoder's weights": encoder.fingerprint()} if encoder else {}
+        declare(json.loads(json.dumps(facts, default=plain)))
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return {
+            name: {"pairs": list(x.items())} if name in _BY_CLASS and hasattr(x, "items") else x
+            for name, x in self.get_params().items()
+        }
+
+    @classmethod
+    def _with_settings(cls, saved: dict[str, Any]) -> Self:
+        settings = {
+            name: dict(x["pairs"]) if name in _BY_CLASS and isinstance(x, Mapping) else x
+            for name, x in saved.items()
+        }
+        return cls(**settings | {"verbose": False})
 
     @abstractmethod
     def to_saved(self) -> Saved: ...
@@ -26,6 +97,16 @@ class Estimator(BaseEstimator, ABC):
     @classmethod
     @abstractmethod
     def from_saved(cls, saved: Saved) -> Self: ...
+
+    @property
+    @abstractmethod
+    def text_encoder(self) -> Encoder | None: ...
+
+    @abstractmethod
+    def _serving(self) -> Serving: ...
+
+    @abstractmethod
+    def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]": ...
 
     @abstractmethod
     def predict_table(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -39,5 +120,5 @@ class Estimator(BaseEstimator, ABC):
         """What `lsl-jax evaluate` prints for a file with labels, with options as above.
 
         Values are JSON scalars, or `{row: {column: scalar}}` for a table. None marks a metric that
-        the rows do not define.
+        the rows do not define. `details` holds what only the report shows.
         """

@@ -3,26 +3,35 @@
 import re
 import warnings
 from collections.abc import Mapping
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from lsl_jax.data.digests import digest
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.labels import as_labels, class_numbers, find_classes
+from lsl_jax.estimators.labels import (
+    as_labels,
+    class_numbers,
+    find_classes,
+    given_labels,
+    warn_of_clashes,
+)
 from lsl_jax.estimators.texts import as_copies, as_texts
 
 
 class Examples(NamedTuple):
     classes: list[Any]
-    texts: list[str]
+    texts: pd.Series
     """The labeled texts, then the pool's distinct texts in random order."""
     labels: np.ndarray
-    copies: list[list[str]]
+    copies: list[pd.Series]
     words: list[list[str]] | None
     """The words that describe each class, if the user gave any."""
     stand_ins: int
     """How many classes have no labeled text, so that their words stand in for one."""
+    hashes: dict[str, str]
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +53,7 @@ def described_classes(given: Any, name: str) -> dict[Any, list[str]]:
         labels = as_labels(given, name)
         return {label: name_words(label) for label in labels if label is not None}
     words = {
-        label: as_texts([value] if isinstance(value, str) else value, f"{name}[{label!r}]")
+        label: as_texts([value] if isinstance(value, str) else value, f"{name}[{label!r}]").tolist()
         for label, value in zip(as_labels(list(given), name), given.values(), strict=True)
     }
     return {label: list(filter(None, group)) or name_words(label) for label, group in words.items()}
@@ -60,30 +69,37 @@ def gather_examples(
     seed: int,
 ) -> Examples:
     texts = as_texts(texts, "texts")
-    labels = [None] * len(texts) if labels is None else as_labels(labels)
-    if len(labels) != len(texts):
+    known, given = (np.zeros(len(texts), bool), []) if labels is None else given_labels(labels)
+    if len(known) != len(texts):
         raise InputError(
-            f"There are {len(texts)} texts and {len(labels)} labels; give None for a missing label."
+            f"There are {len(texts)} texts and {len(known)} labels; give None for a missing label."
         )
-    pool = [] if unlabeled is None else as_texts(unlabeled, "unlabeled")
+    pool = as_texts([] if unlabeled is None else unlabeled, "unlabeled")
+
+    def joined(first: pd.Series | None, second: pd.Series | None) -> pd.Series:
+        pairs = ((first, len(known)), (second, len(pool)))
+        parts = [pd.Series("", range(n), "str") if part is None else part for part, n in pairs]
+        return pd.concat(parts, ignore_index=True)
+
     copies = [
-        (first or [""] * len(texts)) + (second or [""] * len(pool))
-        for first, second in zip_longest(
+        joined(*pair)
+        for pair in zip_longest(
             as_copies(augmented, "augmented", len(texts)),
             as_copies(unlabeled_augmented, "unlabeled_augmented", len(pool)),
         )
     ]
-    texts, labels = texts + pool, labels + [None] * len(pool)
-    if not any(texts):
+    texts = joined(texts, pool)
+    filled = (texts != "").to_numpy()
+    if not filled.any():
         raise InputError("There is no text to learn from; check the text column.")
-    if empty := texts.count(""):
+    if empty := (~filled).sum():
         warnings.warn(
             f"{empty:,} of {len(texts):,} rows have no text, and are left out.", stacklevel=3
         )
 
-    known = [row for row, label in enumerate(labels) if label is not None and texts[row]]
+    labeled = np.flatnonzero(known)
+    given, labeled = list(compress(given, filled[labeled])), labeled[filled[labeled]]
     described = {} if class_words is None else described_classes(class_words, "class_words")
-    given = [labels[row] for row in known]
     seen = class_numbers(list(described), list(dict.fromkeys(given))) >= 0
     textless = [label for label, found in zip(described, seen, strict=True) if not found]
     classes = find_classes(as_labels(given + textless, "labels with class_words"))
@@ -100,18 +116,19 @@ def gather_examples(
             f"No text is labeled {textless[0]!r}, so only its words describe it.", stacklevel=3
         )
 
-    first_label: dict[str, int] = {}
-    pairs = zip(known, numbers, strict=False)
-    if clashes := [texts[row] for row, k in pairs if first_label.setdefault(texts[row], k) != k]:
-        warnings.warn(
-            f"{len(set(clashes))} text(s) have more than one label, such as {clashes[0][:60]!r}.",
-            stacklevel=3,
-        )
-    distinct = {text: row for row, text in enumerate(texts) if text and text not in first_label}
-    rest = np.random.default_rng((seed, 5)).permutation(list(distinct.values())).tolist()
+    warn_of_clashes(texts.iloc[labeled], numbers[: len(labeled)])
+    rest = np.flatnonzero(filled & ~texts.duplicated() & ~texts.isin(texts.iloc[labeled]))
+    hashes = {
+        "labeled texts": digest(texts.iloc[labeled]),
+        "labels": digest(numbers, classes),
+        "unlabeled texts": digest(texts.iloc[rest]),
+        "augmented texts": digest(copies),
+    }
+    rest = np.random.default_rng((seed, 5)).permutation(rest)
 
-    def arranged(column: list[str], stand_ins: list[str]) -> list[str]:
-        return [column[row] for row in known] + stand_ins + [column[row] for row in rest]
+    def arranged(column: pd.Series, stand_ins: list[str]) -> pd.Series:
+        parts = [column.iloc[labeled], pd.Series(stand_ins, dtype="str"), column.iloc[rest]]
+        return pd.concat(parts, ignore_index=True)
 
     return Examples(
         classes,
@@ -120,4 +137,5 @@ def gather_examples(
         [arranged(column, [""] * len(textless)) for column in copies],
         words,
         len(textless),
+        hashes,
     )

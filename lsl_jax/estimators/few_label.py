@@ -1,11 +1,11 @@
 """The estimator for a few labeled texts and many unlabeled ones."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, Self
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -23,11 +23,17 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder, default_encoder
 from lsl_jax.recipes.few_label import PAPER_ENCODERS, PAPER_POOL_PER_CLASS
 from lsl_jax.recipes.finetuning import Options
+from lsl_jax.recipes.maps import pool_map
 from lsl_jax.recipes.probe import Matching, match
+from lsl_jax.recipes.serving import Serving, serve_texts
 from lsl_jax.recipes.suggestions import suggest
 from lsl_jax.recipes.words import spell
 from lsl_jax.training.progress import note, showing
 
+if TYPE_CHECKING:
+    from lsl_jax.report.page import Section
+
+_EXAMPLES = 6
 _MAX_POOL = 20_000
 _TEXTS_AT_ONCE = 50_000
 
@@ -51,6 +57,7 @@ class FewLabelClassifier(Classifier):
         batch_size: The mean number of texts in a step, labeled and unlabeled.
         learning_rate: The encoder's peak rate.
         temperature: Below 1, it sharpens the targets of unlabeled texts.
+        accumulation: Train on a step's texts in this many parts, to save memory.
         max_length: The most tokens to read of a text, which keeps its start and its end.
         max_pool: The size of the random sample to take from a larger pool.
         precision: `float32` or `bfloat16` matrix products, or `auto` for the faster.
@@ -80,6 +87,7 @@ class FewLabelClassifier(Classifier):
         batch_size: int | None = None,
         learning_rate: float | None = None,
         temperature: float | None = None,
+        accumulation: int | None = None,
         max_length: int | None = None,
         max_pool: int | None = None,
         precision: str = "auto",
@@ -97,6 +105,7 @@ class FewLabelClassifier(Classifier):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.temperature = temperature
+        self.accumulation = accumulation
         self.max_length = max_length
         self.max_pool = max_pool
         self.precision = precision
@@ -132,8 +141,10 @@ class FewLabelClassifier(Classifier):
         most = self.max_pool or (PAPER_POOL_PER_CLASS * len(classes) if self.preset else _MAX_POOL)
         used = labeled + most * (recipe.pool != "unused")
         with showing(self.verbose):
+            encoder = replace(self._pretrained(examples.texts), accumulation=self.accumulation or 1)
+            self._declare(examples.hashes, encoder)
             corpus = Corpus.build(
-                self._pretrained(examples.texts),
+                encoder,
                 examples.texts[:used],
                 examples.labels,
                 len(classes),
@@ -143,6 +154,7 @@ class FewLabelClassifier(Classifier):
             )
             summary = _summarize(examples, corpus)
             fitted = recipe.fit(corpus, options)
+            summary["map"] = pool_map(corpus, fitted)
         self.classifier_ = TextClassifier.from_fit(corpus, fitted)
         self.classes_ = class_array(classes)
         self.history_ = list(fitted.history)
@@ -150,7 +162,7 @@ class FewLabelClassifier(Classifier):
         self._words = fitted.words and [spell(corpus, memory) for memory in fitted.words]
         return self
 
-    def _pretrained(self, texts: list[str]) -> Encoder:
+    def _pretrained(self, texts: pd.Series) -> Encoder:
         name = self.encoder
         if name is None:
             name = default_encoder(texts, *(PAPER_ENCODERS if self.preset else ()))
@@ -172,9 +184,9 @@ class FewLabelClassifier(Classifier):
             ]
         return np.concatenate(parts or [np.zeros((0, len(self.classes_)))], dtype=float)
 
-    def predict_proba(self, texts: Any) -> np.ndarray:
+    def predict_proba(self, rows: Any) -> np.ndarray:
         """`[texts, classes]` probabilities, in the order of `classes_`."""
-        return softmax(self._outputs(texts, "logits"), axis=1)
+        return softmax(self._outputs(rows, "logits"), axis=1)
 
     def match_proba(self, texts: Any) -> np.ndarray:
         """`[texts, classes]` from PCM's matching head. A text may match several classes or none."""
@@ -205,21 +217,41 @@ class FewLabelClassifier(Classifier):
         words = self._words[1] if self._words else [name_words(label) for label in classes]
         return match(model.encoder, as_texts([text], "text")[0], classes, words, probabilities)
 
-    def _scores(self, texts: list[str], truth: np.ndarray) -> dict[str, Any]:
-        outputs = self.classifier_.outputs(texts)
+    def _scores(self, rows: pd.Series, truth: np.ndarray) -> dict[str, Any]:
+        outputs = self.classifier_.outputs(rows)
         scores = classification_scores(truth, softmax(outputs.logits, axis=1), self.classes_)
         if self._has_matching_head and outputs.matches is not None:
             scores["matching_accuracy"] = float((outputs.matches.argmax(1) == truth).mean())
+        right, known = outputs.logits.argmax(1) == truth, truth >= 0
+        shown = [
+            i for kind in (right, ~right) for i in np.flatnonzero(kind & known)[: _EXAMPLES // 2]
+        ]
+        scores["details"]["examples"] = [(rows.iloc[i], self.classes_[truth[i]]) for i in shown]
         return scores
+
+    def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]":
+        from lsl_jax.report.sections import few_label_sections
+
+        texts = as_texts([] if texts is None else texts, "texts")
+        pairs = [(text, None) for text in texts[:: len(texts) // _EXAMPLES + 1]]
+        pairs = results["details"]["examples"] if results else pairs
+        examples = [(self.explain(text), label) for text, label in pairs if text]
+        classes = self.classes_.tolist()
+        return few_label_sections(
+            self.summary_, self.history_, classes, self.class_words_, examples, results
+        )
+
+    @property
+    def text_encoder(self) -> Encoder:
+        return self.classifier_.encoder
+
+    def _serving(self) -> Serving:
+        return serve_texts(self.classifier_, lambda texts: as_texts(texts, "texts"))
 
     def to_saved(self) -> Saved:
         model = self.classifier_
-        settings = self.get_params()
-        for name in ("class_words", "class_prior"):  # JSON would turn number keys into strings.
-            if hasattr(settings[name], "items"):
-                settings[name] = {"pairs": list(settings[name].items())}
         config = {
-            "settings": settings,
+            "settings": self._saved_settings(),
             "classes": self.classes_.tolist(),
             "words": self._words,
             "summary": self.summary_,
@@ -234,11 +266,7 @@ class FewLabelClassifier(Classifier):
     def from_saved(cls, saved: Saved) -> Self:
         config, heads = saved.config, dict(saved.arrays["params"])
         assert saved.tokenizer is not None
-        settings: dict[str, Any] = {
-            name: dict(value["pairs"]) if isinstance(value, Mapping) else value
-            for name, value in config["settings"].items()
-        }
-        model = cls(**settings).set_params(verbose=False)
+        model = cls._with_settings(config["settings"])
         encoder = Encoder.restore(config["encoder"], heads.pop("encoder"), saved.tokenizer)
         memory = saved.arrays.get("memory", {})
         model.classifier_ = TextClassifier(encoder, config["network"], heads, memory)
@@ -266,4 +294,5 @@ def _summarize(examples: Examples, corpus: Corpus) -> dict[str, Any]:
         "unlabeled": pool,
         "pool": len(corpus.pool),
         "truncated": corpus.truncated,
+        "data_hashes": examples.hashes,
     }

@@ -3,12 +3,12 @@
 from numbers import Real
 from typing import Any
 
-from lsl_jax.errors import InputError, check_choice, check_integer
+from lsl_jax.errors import InputError, check_choice, check_integer, check_seed
 from lsl_jax.recipes.auto import EFFORTS
 from lsl_jax.recipes.few_label import RECIPES, Recipe
 
 _CHOICES = {"effort": tuple(EFFORTS), "preset": ("paper",), "gate": ("round", "step")}
-_LEAST = {"steps": 1, "batch_size": 2, "max_pool": 1}
+_LEAST = {"steps": 1, "batch_size": 2, "max_pool": 1, "accumulation": 1}
 _OPTIONAL = sorted({name for recipe in RECIPES.values() for name in recipe.settings})
 
 
@@ -16,9 +16,7 @@ def checked_recipe(settings: dict[str, Any]) -> Recipe:
     """The recipe that the settings name. One that it would ignore is an error."""
     method = settings["method"]
     check_choice("method", method, RECIPES)
-    check_integer("seed", settings["seed"], 0)
-    if settings["seed"] >= 2**31:
-        raise InputError(f"seed is {settings['seed']}; give one below 2**31.")
+    check_seed(settings["seed"])
     given = {name: value for name, value in settings.items() if value is not None}
     for name, value in given.items():
         if name in _OPTIONAL and name not in RECIPES[method].settings:

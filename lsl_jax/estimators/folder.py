@@ -2,9 +2,13 @@
 
 import json
 import os
+import platform
+import shutil
 import tempfile
 import zlib
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +17,13 @@ import numpy as np
 
 from lsl_jax import __version__
 from lsl_jax.errors import InputError, first_line
+from lsl_jax.training.hosts import is_first_host
 
 FORMAT = 1
 MANIFEST, ARRAYS, TOKENIZER = "model.json", "arrays", "tokenizer.json"
 STAGING = ".saving-"
+"""Starts the name of what is being written. A folder that holds such a name is ours."""
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn")
 
 
 class Saved(NamedTuple):
@@ -44,7 +51,7 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
         raise InputError(f"{nearest} is a file; choose a folder for the model.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest} is not writable; choose another folder for the model.")
-    if nearest == path and any(not file.name.startswith(STAGING) for file in path.iterdir()):
+    if nearest == path and any(path.iterdir()) and not any(path.glob(f"{STAGING}*")):
         try:
             _manifest(path)
         except (OSError, ValueError):
@@ -53,7 +60,26 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
             ) from None
 
 
-def _plain(value: Any) -> Any:
+@contextmanager
+def reserved(folder: Path) -> Iterator[None]:
+    """Check a folder before a long fit, and mark it so that a killed fit can go on in it."""
+    if not is_first_host():
+        yield
+        return
+    check_destination(folder)
+    is_new, mark = not folder.exists(), folder / f"{STAGING}unfinished"
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    try:
+        yield
+    finally:
+        if (folder / MANIFEST).exists() or list(folder.iterdir()) == [mark]:
+            mark.unlink(missing_ok=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def plain(value: Any) -> Any:
     """A setting such as a path, a Series, an array or a NumPy number, as a JSON value."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -93,11 +119,12 @@ def write_folder(folder: str | os.PathLike[str], kind: str, saved: Saved) -> Non
 
     check_destination(folder)
     path = Path(folder).resolve()
-    saved = saved._replace(config=json.loads(json.dumps(saved.config, default=_plain)))
+    saved = saved._replace(config=json.loads(json.dumps(saved.config, default=plain)))
     path.mkdir(parents=True, exist_ok=True)
     manifest = {
         "library": "lsl_jax",
         "version": __version__,
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         "format": FORMAT,
         "kind": kind,
         "checksum": _checksum(saved),
@@ -107,18 +134,29 @@ def write_folder(folder: str | os.PathLike[str], kind: str, saved: Saved) -> Non
         tempfile.TemporaryDirectory(prefix=STAGING, dir=path) as new,
         tempfile.TemporaryDirectory(prefix=STAGING, dir=path) as old,
     ):
-        save_arrays(Path(new, ARRAYS), saved.arrays)
+        try:
+            save_arrays(Path(new, ARRAYS), saved.arrays)
+        except ValueError as error:  # As Orbax reports a full disk.
+            raise OSError(f"Cannot write the model in {folder}: {first_line(error)}.") from error
         if saved.tokenizer is not None:
             Path(new, TOKENIZER).write_bytes(saved.tokenizer.encode())
         Path(new, MANIFEST).write_text(json.dumps(manifest, indent=1))
         _swap(Path(new), path, Path(old))
+    for stale in filter(Path.is_dir, path.glob(f"{STAGING}*")):
+        shutil.rmtree(stale)
 
 
 def read_folder(folder: str | os.PathLike[str]) -> tuple[str, Saved]:
     """The kind of estimator in a folder, and its contents. No code in the folder is run."""
     path = Path(folder)
     if not (path / MANIFEST).is_file():
-        raise InputError(f"{folder} has no {MANIFEST}; give the folder that training wrote.")
+        unfinished = any(path.glob(f"{STAGING}*"))
+        fix = (
+            "run its training again to finish it"
+            if unfinished
+            else "give the folder that training wrote"
+        )
+        raise InputError(f"{folder} has no {MANIFEST}; {fix}.")
     from lsl_jax.training.arrays import load_arrays
 
     try:

@@ -7,30 +7,35 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from lsl_jax.data.reading import fold
+from lsl_jax.data.names import fold
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.texts import as_list, is_missing
+from lsl_jax.estimators.texts import as_column, missing
 
 MOST_CLASSES = 2000
 
 
-def as_labels(values: Any, name: str = "labels") -> list[Any]:
-    """Strings or numbers, with None for each missing label."""
-    labels = [
-        label.item() if isinstance(label, np.generic) else label
-        for label in as_list(values, name, "labels")
-    ]
-    labels = [None if is_missing(label) else label for label in labels]
-    given = [label for label in labels if label is not None]
+def given_labels(values: Any, name: str = "labels") -> tuple[np.ndarray, list[Any]]:
+    """Whether each row has a label, and the labels that there are, as strings or numbers."""
+    column = as_column(values, name, "labels")
+    known = ~missing(column)
+    given = [x.item() if isinstance(x, np.generic) else x for x in column[known].tolist()]
     if all(isinstance(label, str) for label in given):
-        return [label and label.strip() for label in labels]
+        return known, [label.strip() for label in given]
     if not all(isinstance(label, Real) for label in given):
         kinds = " and ".join(sorted({type(label).__name__ for label in given}))
-        raise InputError(f"{name} holds {kinds}; give one string or one number for each text.")
-    if len(given) < len(labels) and all(isinstance(x, float) and x.is_integer() for x in given):
-        return [None if label is None else int(label) for label in labels]  # NaN made them floats.
-    return labels
+        raise InputError(f"{name} holds {kinds}; give one string or one number for each row.")
+    if not known.all() and all(isinstance(x, float) and x.is_integer() for x in given):
+        return known, list(map(int, given))  # NaN made them floats.
+    return known, given
+
+
+def as_labels(values: Any, name: str = "labels") -> list[Any]:
+    """Strings or numbers, with None for each missing label."""
+    known, given = given_labels(values, name)
+    labels = iter(given)
+    return [next(labels) if present else None for present in known]
 
 
 def _key(label: Any) -> Hashable:
@@ -50,7 +55,7 @@ def find_classes(labels: Sequence[Any]) -> list[Any]:
         )
     if len(classes) == 1:
         raise InputError(
-            f"Every label is {next(iter(classes.values()))!r}; label texts of at least two classes."
+            f"Every label is {next(iter(classes.values()))!r}; label rows of at least two classes."
         )
     if not classes:
         raise InputError("No text has a label; label a few of each class, or name the classes.")
@@ -76,7 +81,7 @@ def class_shares(prior: Any, classes: Sequence[Any]) -> np.ndarray:
             names = ", ".join(map(repr, classes[:20]))
             raise InputError(f"class_prior must name each class once, and no other: {names}.")
         prior = [list(prior.values())[i] for i in np.argsort(places)]
-    shares = as_list(prior, "class_prior", "shares")
+    shares = as_column(prior, "class_prior", "shares").tolist()
     if len(shares) != len(classes) or not all(
         isinstance(share, Real) and 0 < float(share) < np.inf for share in shares
     ):
@@ -84,6 +89,16 @@ def class_shares(prior: Any, classes: Sequence[Any]) -> np.ndarray:
             f"class_prior must give a share above 0 to each of {len(classes)} classes."
         )
     return np.array(shares) / sum(shares)
+
+
+def warn_of_clashes(texts: pd.Series, labels: np.ndarray) -> None:
+    """Report the texts that are there under several labels."""
+    pairs = pd.DataFrame({"text": texts.array, "label": labels}).drop_duplicates()
+    if len(clashes := pairs["text"][pairs["text"].duplicated()].unique()):
+        warnings.warn(
+            f"{len(clashes)} text(s) have more than one label, such as {clashes[0][:60]!r}.",
+            stacklevel=4,
+        )
 
 
 def class_array(classes: list[Any]) -> np.ndarray:

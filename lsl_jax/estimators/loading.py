@@ -7,7 +7,11 @@ import lsl_jax
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.folder import read_folder
 
-_CLASSES = {"few-label": "FewLabelClassifier", "multitask": "MultiTaskModel"}
+_CLASSES = {
+    "few-label": "FewLabelClassifier",
+    "adapt": "DomainAdaptiveClassifier",
+    "multitask": "MultiTaskModel",
+}
 
 
 def load(folder: str | os.PathLike[str]) -> Any:

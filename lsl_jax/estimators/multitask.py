@@ -17,12 +17,16 @@ from lsl_jax.estimators.multitask_rows import prepare
 from lsl_jax.estimators.multitask_settings import checked_settings
 from lsl_jax.estimators.ranking import Formula, ordered, query_numbers
 from lsl_jax.estimators.tables import as_frame, as_names, check_aligned
-from lsl_jax.estimators.task_scores import task_scores
+from lsl_jax.estimators.task_scores import calibration_curves, task_scores
+from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.ranker import FittedRanker
+from lsl_jax.recipes.serving import Serving, serve_ranker
 from lsl_jax.training.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from lsl_jax.report.page import Section
 
 
 class MultiTaskModel(Estimator):
@@ -128,6 +132,7 @@ class MultiTaskModel(Estimator):
         design, plan = checked_settings(settings, validation is not None)
         with showing(self.verbose):
             prepared = prepare(features, targets, validation, settings)
+            self._declare(prepared.hashes)
             return self._keep(*fit_ranker(prepared, design, plan, settings))
 
     def _keep(self, ranker: FittedRanker, summary: dict[str, Any]) -> Self:
@@ -217,6 +222,7 @@ class MultiTaskModel(Estimator):
             "rows": len(frame),
             "tasks": scores,
             "expert_utilization": utilization.to_dict("index"),
+            "details": calibration_curves(tasks, labels, predictions),
         }
 
     def score(self, features: Any, targets: Any) -> float:
@@ -232,7 +238,7 @@ class MultiTaskModel(Estimator):
         return self.ranker_(self._frame(features))[1]
 
     def plot_expert_utilization(self, features: Any = None) -> "Figure":
-        from lsl_jax.report.experts import plot_utilization
+        from lsl_jax.report.plots import plot_utilization
 
         return plot_utilization(self.expert_utilization(features))
 
@@ -254,13 +260,25 @@ class MultiTaskModel(Estimator):
         frame = self._frame(table, by=by)
         return self._evaluate(frame, frame, by, 10 if top is None else top)
 
+    def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]":
+        from lsl_jax.report.sections import multitask_sections
+
+        return multitask_sections(self.summary_, self.tasks_, self.columns_, results)
+
+    @property
+    def text_encoder(self) -> Encoder | None:
+        return self.ranker_.inputs.encoder
+
+    def _serving(self) -> Serving:
+        return serve_ranker(self.ranker_, self._frame)
+
     def to_saved(self) -> Saved:
         settings, arrays, tokenizer = self.ranker_.export()
-        config = {"settings": self.get_params(), "ranker": settings, "summary": self.summary_}
+        config = {"settings": self._saved_settings(), "ranker": settings, "summary": self.summary_}
         return Saved(config, arrays, tokenizer)
 
     @classmethod
     def from_saved(cls, saved: Saved) -> Self:
         ranker = FittedRanker.restore(saved.config["ranker"], saved.arrays, saved.tokenizer)
-        model = cls(**saved.config["settings"] | {"verbose": False})
+        model = cls._with_settings(saved.config["settings"])
         return model._keep(ranker, saved.config["summary"])

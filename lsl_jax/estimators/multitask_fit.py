@@ -8,7 +8,7 @@ import numpy as np
 from lsl_jax.data.positions import Positions
 from lsl_jax.estimators.multitask_rows import Prepared
 from lsl_jax.estimators.multitask_settings import biased_tasks, fixed_weights, task_groups
-from lsl_jax.estimators.task_scores import task_scores
+from lsl_jax.estimators.task_scores import calibration_curves, task_scores
 from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.models.ranker import PositionTower
 from lsl_jax.recipes.multitask import Plan, Snapshot, as_batch, fit_tasks, make_memory
@@ -44,7 +44,7 @@ def fit_ranker(
     prepared: Prepared, design: Design, plan: Plan, settings: dict[str, Any]
 ) -> tuple[FittedRanker, dict[str, Any]]:
     """The fitted network, and as JSON values what `MultiTaskModel` shows as attributes."""
-    columns, tasks, training, validation, folds, split, leaks = prepared
+    columns, tasks, training, validation, folds, split, leaks, hashes = prepared
     names, groups = [task.name for task in tasks], task_groups(settings, tasks)
     weights = fixed_weights(settings["task_weights"], tasks)
     biased = () if settings["position"] is None else biased_tasks(groups, tasks)
@@ -52,7 +52,7 @@ def fit_ranker(
     encoders, inputs = TableInputs.fit(
         columns, training.table, tasks, training.labels, folds, settings["encoder"]
     )
-    held_out = encoders.encode(validation.table, len(validation.labels))
+    held_out = encoders.encode(validation.table, len(validation.labels), fitting=True)
     batches = [as_batch(inputs, training.labels), as_batch(dict(held_out), validation.labels)]
     network = build_ranker(design, encoders.features, tasks)
     positions = Positions.fit(training.position, training.device)
@@ -89,5 +89,7 @@ def fit_ranker(
             for k, task in enumerate(tasks)
         },
         "utilization": utilization.to_dict("index"),
+        "calibration": calibration_curves(tasks, validation.labels, predictions),
         "position_bias": bias,
+        "data_hashes": hashes,
     }

@@ -17,6 +17,7 @@ from lsl_jax.data.columns import (
     take_rows,
     time_column,
 )
+from lsl_jax.data.digests import digest
 from lsl_jax.data.leaks import Leak, find_leaks
 from lsl_jax.data.tasks import Task, infer_tasks, read_labels
 from lsl_jax.errors import InputError
@@ -45,6 +46,7 @@ class Prepared(NamedTuple):
     folds: np.ndarray
     split: str
     leaks: list[Leak]
+    hashes: dict[str, str]
 
 
 def _where(frame: pd.DataFrame, settings: dict[str, Any]) -> list[Cells]:
@@ -152,4 +154,9 @@ def prepare(features: Any, targets: Any, validation: Any, settings: dict[str, An
         f"{len(kept):,} labeled rows to train on, and {len(others.labels):,} to validate, {split}."
     )
     folds = splits.folds_of(places[kept])
-    return Prepared(columns, tasks, rows.take(kept), others, folds, split, leaks)
+    hashes = {
+        "features": digest(table, rows.position, rows.device),
+        "targets": digest(labels, [vars(task) for task in tasks]),
+        "validation rows": digest(None if validation is None else others),
+    }
+    return Prepared(columns, tasks, rows.take(kept), others, folds, split, leaks, hashes)

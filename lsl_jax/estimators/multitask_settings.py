@@ -1,15 +1,13 @@
 """Checks on `MultiTaskModel`'s settings, made before anything is compiled."""
 
-import math
 from collections.abc import Callable
 from dataclasses import fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lsl_jax.data.tasks import Task
-from lsl_jax.errors import InputError, check_choice, check_integer
+from lsl_jax.errors import InputError, check_choice, check_integer, check_number
 from lsl_jax.estimators.tables import as_mapping, as_names
 from lsl_jax.recipes.multitask import Plan
 from lsl_jax.recipes.multitask_networks import GATED, METHODS, Design
@@ -23,13 +21,6 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "learning_rate": (lambda x: 0 < x <= 1, "above 0 and at most 1"),
     "epochs": (lambda x: x > 0, "above 0"),
 }
-
-
-def check_number(name: str, value: Any, allowed: Callable[[float], bool], which: str) -> float:
-    real = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not real or not allowed(float(value)):
-        raise InputError(f"{name} is {value!r}; give a number {which}.")
-    return float(value)
 
 
 def _sizes(name: str, value: Any) -> tuple[int, ...]:

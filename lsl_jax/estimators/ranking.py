@@ -8,8 +8,7 @@ import pandas as pd
 from lsl_jax.data.cells import read_keys
 from lsl_jax.data.columns import require_columns
 from lsl_jax.data.tasks import Task
-from lsl_jax.errors import InputError, check_choice
-from lsl_jax.estimators.multitask_settings import check_number
+from lsl_jax.errors import InputError, check_choice, check_number
 from lsl_jax.estimators.tables import as_mapping, as_names
 
 _TINY = 1e-12

@@ -12,6 +12,14 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 1
     return float(abs(np.bincount(which, confidence - correct)).sum() / len(confidence))
 
 
+def calibration_curve(predicted: np.ndarray, observed: np.ndarray) -> list[list[float]]:
+    """The mean of each, in up to ten bins of equal size by the prediction."""
+    bins = np.array_split(
+        np.argsort(predicted, kind="stable"), np.clip(len(predicted) // 20, 1, 10)
+    )
+    return [[float(values[rows].mean()) for rows in bins] for values in (predicted, observed)]
+
+
 def classification_scores(
     truth: np.ndarray, probabilities: np.ndarray, classes: np.ndarray
 ) -> dict[str, Any]:
@@ -35,4 +43,5 @@ def classification_scores(
             }
             for k, p, r, f, n in zip(seen, *table, strict=True)
         },
+        "details": {"truth": truth, "predicted": predicted},
     }

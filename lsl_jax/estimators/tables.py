@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lsl_jax.data.reading import fold
+from lsl_jax.data.names import fold
 from lsl_jax.errors import InputError, first_line
 
 

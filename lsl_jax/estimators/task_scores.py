@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score, root_mean_squared_error
 
 from lsl_jax.data.tasks import Task
-from lsl_jax.estimators.scores import calibration_error
+from lsl_jax.estimators.scores import calibration_curve, calibration_error
 
 _TINY = 1e-12
 
@@ -87,3 +87,18 @@ def task_scores(
         gains = np.where(truth > 1e-6 * task.deviation, truth, 0)
         scores[f"ndcg@{top}"] = query_ndcg(gains, first, queries[known], top)
     return scores
+
+
+def calibration_curves(
+    tasks: list[Task], labels: np.ndarray, predictions: list[np.ndarray]
+) -> dict[str, list[list[float]]]:
+    """For each task that has labels; a multiclass task's is of its likeliest class."""
+    curves = {}
+    for task, column, predicted in zip(tasks, labels.T, predictions, strict=True):
+        truth, predicted = column[~np.isnan(column)], predicted[~np.isnan(column)]
+        if task.kind == "multiclass":
+            truth = predicted.argmax(axis=1) == truth
+        if len(truth):
+            observed = truth * task.deviation + task.mean
+            curves[task.name] = calibration_curve(predicted.max(axis=1), observed)
+    return curves

@@ -1,57 +1,77 @@
-"""Users' columns of text, in any container, as lists of strings."""
+"""Users' columns of text, in any container, as Arrow-backed Series."""
 
 import os
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from lsl_jax.data.reading import find_column
+from lsl_jax.data.delimited import MOST_CHARACTERS
+from lsl_jax.data.names import find_column
 from lsl_jax.errors import InputError
 
 
-def as_list(values: Any, name: str, what: str) -> list[Any]:
-    """One column as Python values. `what` says what the column should hold."""
+def as_column(values: Any, name: str, what: str) -> pd.Series:
+    """One column, indexed by position. `what` says what it should hold."""
     if not isinstance(values, Iterable) or isinstance(
         values, str | bytes | Mapping | Set | os.PathLike
     ):
         raise InputError(f"{name} is of type {type(values).__name__}; give a list of {what}.")
     shape: Any = getattr(values, "shape", (0,))
-    if len(shape) == 2 and shape[1] == 1:
-        values = pd.DataFrame(values).iloc[:, 0]
-    elif len(shape) != 1:
+    if len(shape) != 1 and shape[1:] != (1,):
         raise InputError(f"{name} has the shape {shape}; give one column of {what}.")
-    for method in ("tolist", "to_pylist"):
-        if hasattr(values, method):
-            return getattr(values, method)()
-    return list(values)
+    if hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, pd.DataFrame):
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    items = np.asarray(values).ravel().tolist() if hasattr(values, "__array__") else list(values)
+    return pd.Series(items, dtype=object)
 
 
 def is_missing(value: object) -> bool:
     return not value.strip() if isinstance(value, str) else pd.isna(value) is True
 
 
-def as_texts(values: Any, name: str) -> list[str]:
+def missing(column: pd.Series) -> np.ndarray:
+    """Whether each cell is null, empty or blank."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return (column.isna() | (column == "") | column.str.isspace()).to_numpy(bool)
+    spelled = column.dtype.kind in "OU"
+    return np.fromiter(map(is_missing, column), bool) if spelled else column.isna().to_numpy()
+
+
+def as_texts(values: Any, name: str) -> pd.Series:
     """A column of texts, or a table's `text` column, with "" for each missing text."""
     if hasattr(values, "to_pandas") and len(getattr(values, "shape", ())) == 2:
         values = values.to_pandas()
     if isinstance(values, pd.DataFrame) and values.shape[1] > 1:
         values = values[find_column(values, "text", f"{name}=table[column]")]
-    texts = as_list(values, name, "texts")
-    for row, text in enumerate(texts):
+    column = as_column(values, name, "texts")
+
+    def spelled(row: int, text: Any) -> str:
         if isinstance(text, bytes):
-            texts[row] = text = text.decode(errors="replace")
+            return text.decode(errors="replace")
+        if isinstance(text, str):  # A lone surrogate, as from a cut emoji, is no valid text.
+            return text if text.isascii() else text.encode(errors="replace").decode()
         if is_missing(text):
-            texts[row] = ""
-        elif not isinstance(text, str):
-            kind = type(text).__name__
-            raise InputError(f"{name}[{row}] is of type {kind}; give a list of texts.")
-        elif not text.isascii():  # A lone surrogate, as from a cut emoji, is no valid text.
-            texts[row] = text.encode(errors="replace").decode()
+            return ""
+        raise InputError(f"{name}[{row}] is of type {type(text).__name__}; give a list of texts.")
+
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = pd.Series([spelled(row, text) for row, text in enumerate(column)], dtype="str")
+    texts = column.astype("str").mask(missing(column), "")
+    if len(texts) and (lengths := texts.str.len()).max() > MOST_CHARACTERS:
+        raise InputError(
+            f"Row {lengths.argmax() + 1} of {name} has {lengths.max():,} characters, and the limit "
+            f"is {MOST_CHARACTERS:,}; split or shorten it."
+        )
     return texts
 
 
-def as_copies(values: Any, name: str, rows: int) -> list[list[str]]:
+def as_copies(values: Any, name: str, rows: int) -> list[pd.Series]:
     """No, one or several columns of augmented texts, each with `rows` entries."""
     if values is None:
         return []

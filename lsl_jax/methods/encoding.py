@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from lsl_jax.data.packing import Packed
@@ -23,9 +24,35 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class TextEncoder:
+    """`Bert` over packed rows.
+
+    Attributes:
+        accumulation: A training pass takes a device's rows in this many parts, and keeps the
+            activations of one at a time. The gradients add up to exactly those of the whole batch,
+            even where a loss couples rows, for the price of a second forward pass.
+    """
+
     bert: Bert
+    accumulation: int = 1
 
     def __call__(
+        self, params: Params, packed: Packed, *, row_keys: Array | None = None, **options: Any
+    ) -> Encoded:
+        """As `encode`. `row_keys` turn dropout on."""
+        rows = len(packed.ids)
+        if row_keys is None or self.accumulation == 1:
+            return self.encode(params, packed, row_keys=row_keys, **options)
+
+        @jax.checkpoint
+        def encode_part(part: tuple[Packed, Array]) -> Encoded:
+            return self.encode(params, part[0], row_keys=part[1], **options)
+
+        size = -(-rows // self.accumulation)
+        places = np.resize(np.arange(rows), (-(-rows // size), size))
+        parts = jax.lax.map(encode_part, jax.tree.map(lambda x: x[places], (packed, row_keys)))
+        return jax.tree.map(lambda x: x.reshape(places.size, *x.shape[2:])[:rows], parts)
+
+    def encode(
         self,
         params: Params,
         packed: Packed,
@@ -55,8 +82,12 @@ class TextEncoder:
         at_slots = jax.vmap(lambda row, columns: row[columns])(output.hidden, packed.slot_columns)
         return Encoded(vectors, at_slots, output.attention)
 
-    def embed(self, params: Params, packed: Packed) -> Array:
-        return self(params, packed).vectors
+    @property
+    def width(self) -> int:
+        return self.bert.config.width
+
+    def embed(self, params: Params, inputs: Packed, row_keys: Array | None = None) -> Array:
+        return self(params, inputs, row_keys=row_keys).vectors
 
     def probe(self, params: Params, class_vectors: Array, packed: Packed) -> Encoded:
         return self(params, packed, class_vectors=class_vectors, keep_attention=True)

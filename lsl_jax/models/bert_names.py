@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from lsl_jax.errors import InputError
 from lsl_jax.models.bert import ACTIVATIONS, BertConfig
@@ -112,14 +112,54 @@ def convert_weights(
             raise InputError(f"The encoder's weights lack {name}; download or save it again.")
         return tensors[name].astype(np.float32, copy=False)
 
-    flat = {ours: get(theirs) for ours, theirs in _TABLES.items()}
-    if config.token_types:
-        flat["token_types"] = get("embeddings.token_type_embeddings.weight")
-    if config.relative_buckets:
-        flat["relative"] = get("encoder.relative_attention_bias.weight")
-    for ours, theirs in LAYER_NAMES[family].items():
-        weight = "scale" if ours.endswith("norm") else "kernel"
-        for leaf, suffix in ((weight, "weight"), ("bias", "bias")):
-            layers = [get(f"{theirs.format(i)}.{suffix}").T for i in range(config.depth)]
-            flat[f"layers/{ours}/{leaf}"] = np.ascontiguousarray(np.stack(layers))
+    flat = {}
+    for ours, theirs in _weight_names(family, config).items():
+        if ours.startswith("layers/"):
+            layers = [get(theirs.format(i)).T for i in range(config.depth)]
+            flat[ours] = np.ascontiguousarray(np.stack(layers))
+        else:
+            flat[ours] = get(theirs)
     return unflatten_dict(flat, sep="/")
+
+
+def _weight_names(family: str, config: BertConfig) -> dict[str, str]:
+    """Their name for each of ours, with a `{}` for a layer's number."""
+    names = dict(_TABLES)
+    if config.token_types:
+        names["token_types"] = "embeddings.token_type_embeddings.weight"
+    if config.relative_buckets:
+        names["relative"] = "encoder.relative_attention_bias.weight"
+    for ours, theirs in LAYER_NAMES[family].items():
+        names[f"layers/{ours}/{'scale' if ours.endswith('norm') else 'kernel'}"] = (
+            f"{theirs}.weight"
+        )
+        names[f"layers/{ours}/bias"] = f"{theirs}.bias"
+    return names
+
+
+def _family(config: BertConfig) -> str:
+    """XLM-RoBERTa is RoBERTa but for its tokenizer."""
+    if config.first_position:
+        return "mpnet" if config.relative_buckets else "roberta"
+    return "bert" if config.token_types else "distilbert"
+
+
+def export_config(config: BertConfig) -> dict[str, Any]:
+    """The inverse of `convert_config`."""
+    family = _family(config)
+    names = _DISTILBERT_SETTINGS if family == "distilbert" else _SETTINGS
+    settings = {theirs: getattr(config, ours) for ours, theirs in names.items()}
+    return {"model_type": family, "pad_token_id": max(config.first_position - 1, 0)} | settings
+
+
+def export_weights(config: BertConfig, params: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The inverse of `convert_weights`."""
+    flat = flatten_dict(params, sep="/")
+    tensors: dict[str, np.ndarray] = {}
+    for ours, theirs in _weight_names(_family(config), config).items():
+        if ours.startswith("layers/"):
+            tensors |= {theirs.format(i): layer.T for i, layer in enumerate(flat[ours])}
+        else:
+            tensors[theirs] = flat[ours]
+    # Safetensors would write wrong values for a transposed view.
+    return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}

@@ -105,4 +105,5 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         },
         history=turned.history + fitted.history,
         findings=findings | (fitted.findings or {}),
+        seen=(labeler.space.vectors, head(labeler.space.vectors)),
     )

@@ -1,11 +1,11 @@
 """A trained text classifier: all that prediction needs, and nothing of the fit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from lsl_jax.data.tokenizing import Texts
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
@@ -46,7 +46,7 @@ class TextClassifier:
     def params(self) -> Params:
         return self.heads | {"encoder": self.encoder.params}
 
-    def outputs(self, texts: Sequence[str]) -> Outputs:
+    def outputs(self, texts: Texts) -> Outputs:
         """The network's outputs as NumPy arrays, with a row for each of one or more texts."""
         batches = any_batches(self.encoder.tokenize(texts), self.network["slots"])
         constants = (self.heads | {"encoder": self.encoder.device_params}, self.memory)

@@ -1,17 +1,19 @@
-"""The texts of one few-label fit, tokenized once for all its stages."""
+"""The texts of one fit, tokenized once for all its stages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from lsl_jax.data.packing import Layout
-from lsl_jax.data.tokenizing import Tokens
+from lsl_jax.data.tokenizing import Texts, Tokens
 from lsl_jax.methods.base import Params
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.passes import packed_batches, per_text
+from lsl_jax.recipes.passes import packed_batches, per_text, shared_pass
 
 _VOCABULARY_STEP = 4096
 
@@ -50,28 +52,30 @@ class Corpus:
     def build(
         cls,
         encoder: Encoder,
-        texts: Sequence[str],
+        texts: Texts,
         labels: np.ndarray,
         classes: int,
-        copies: Sequence[Sequence[str]] = (),
+        copies: Sequence[Texts] = (),
         seeds: Sequence[Sequence[str]] | None = None,
         names: Sequence[str] = (),
     ) -> Self:
         """`labels` are those of the first `texts`. `copies` are columns, with "" for no copy."""
-        everything = list(texts)
-        places = np.tile(np.arange(len(texts))[:, None], max(len(copies), 1))
-        for column, column_texts in enumerate(copies):
-            given = [row for row, text in enumerate(column_texts) if text]
-            places[given, column] = len(everything) + np.arange(len(given))
-            everything += [column_texts[row] for row in given]
-        named = len(everything) + np.arange(len(names)) if names else None
-        tokens = encoder.tokenize([*everything, *names])
+        parts, count = [pd.Series(texts, dtype="str")], len(texts)
+        places = np.tile(np.arange(count)[:, None], max(len(copies), 1))
+        for number, column in enumerate(pd.Series(column, dtype="str") for column in copies):
+            given = np.flatnonzero(column != "")
+            places[given, number] = count + np.arange(len(given))
+            parts.append(column.iloc[given])
+            count += len(given)
+        named = count + np.arange(len(names)) if names else None
+        tokens = encoder.tokenize(pd.concat([*parts, pd.Series(names, dtype="str")]))
         truncated = int(tokens.truncated[: len(texts)].sum())
         tokens = for_training(tokens)
 
         words = [np.array(encoder.tokenizer.word_ids(group), int) for group in seeds or []]
         used = np.zeros(len(encoder.params["words"]), bool)
-        used[np.concatenate([tokens.ids, *words])] = True
+        for ids in chain((part.ids for part in tokens.parts()), words):
+            used[ids] = True
         used[np.flatnonzero(~used)[: -used.sum() % _VOCABULARY_STEP]] = True
         vocabulary, renumber = np.flatnonzero(used), (np.cumsum(used) - 1).astype(np.int32)
         smaller = replace(
@@ -79,7 +83,7 @@ class Corpus:
             config=replace(encoder.config, vocabulary=len(vocabulary)),
             params=encoder.params | {"words": encoder.params["words"][vocabulary]},
         )
-        tokens = replace(tokens, ids=renumber[tokens.ids])
+        tokens = Tokens.joined(replace(part, ids=renumber[part.ids]) for part in tokens.parts())
         seed_ids = None if seeds is None else [renumber[ids] for ids in words]
         return cls(
             encoder,
@@ -115,11 +119,14 @@ class Corpus:
         return self.encoder.tokenizer.pieces(self.vocabulary)
 
     def embed(self, params: Params, texts: np.ndarray | None = None) -> np.ndarray:
-        """The vectors of `texts`, which must ascend; by default the labeled and the pool."""
+        """The vectors of `texts`; by default the labeled and the pool."""
         title = "Embedding texts" if texts is None else None
-        texts = np.arange(len(self.copies)) if texts is None else texts
-        batches = packed_batches(self.tokens, texts, Layout.fitting(self.tokens.lengths))
-        return per_text(self.encoder.network.embed, (params,), batches, texts, title)
+
+        def vectors(part: np.ndarray) -> np.ndarray:
+            batches = packed_batches(self.tokens, part, Layout.fitting(self.tokens.lengths))
+            return per_text(self.encoder.network.embed, (params,), batches, part, title)
+
+        return shared_pass(vectors, np.arange(len(self.copies)) if texts is None else texts)
 
     def full_params(self, params: Params) -> Params:
         """Trained encoder parameters, with their words put back in the pretrained table."""

@@ -1,22 +1,23 @@
 """A text encoder with its weights and its tokenizer."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from lsl_jax.data.digests import digest
 from lsl_jax.data.language import is_english
 from lsl_jax.data.pretrained import read_config, read_model
-from lsl_jax.data.tokenizing import Tokenizer, Tokens
+from lsl_jax.data.tokenizing import Texts, Tokenizer, Tokens
 from lsl_jax.errors import InputError, check_choice, check_integer
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.encoding import TextEncoder
 from lsl_jax.models.bert import Bert, BertConfig
 from lsl_jax.models.bert_names import convert_config, convert_weights
-from lsl_jax.recipes.passes import any_batches, per_text
+from lsl_jax.recipes.passes import any_batches, per_text, shared_pass
 from lsl_jax.training.devices import fast_dtype, has_fused_attention, make_mesh, replicate
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,9 +25,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SLOT_POSITIONS = 2
 
 
-def default_encoder(
-    texts: Sequence[str], english: str = ENGLISH, multilingual: str = MULTILINGUAL
-) -> str:
+def default_encoder(texts: Texts, english: str = ENGLISH, multilingual: str = MULTILINGUAL) -> str:
     """The name of an encoder that knows the language of the texts."""
     return english if is_english(texts) else multilingual
 
@@ -39,6 +38,8 @@ class Encoder:
     tokenizer: Tokenizer
     max_length: int
     precision: str
+    accumulation: int = 1
+    """As in `TextEncoder`. It belongs to a fit, and is not saved."""
 
     @classmethod
     def load(
@@ -68,7 +69,7 @@ class Encoder:
     def network(self) -> TextEncoder:
         """The encoder's function, set up for this machine."""
         dtype = fast_dtype() if self.precision == "auto" else self.precision
-        return TextEncoder(Bert(self.config, dtype, has_fused_attention(dtype)))
+        return TextEncoder(Bert(self.config, dtype, has_fused_attention(dtype)), self.accumulation)
 
     @cached_property
     def device_params(self) -> Params:
@@ -78,10 +79,10 @@ class Encoder:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def tokenize(self, texts: Sequence[str]) -> Tokens:
+    def tokenize(self, texts: Texts) -> Tokens:
         return self.tokenizer(texts, self.max_length)
 
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
+    def embed(self, texts: Texts) -> np.ndarray:
         """`[texts, width]`: the mean of the last layer over each text."""
         if not len(texts):
             return np.zeros((0, self.config.width), np.float32)
@@ -89,6 +90,15 @@ class Encoder:
         return per_text(
             self.network.embed, (self.device_params,), batches, members, "Embedding texts"
         )
+
+    def embed_in_fit(self, texts: pd.Series) -> np.ndarray:
+        """`embed`, as a pass that the hosts share and that a checkpoint keeps."""
+        if not len(texts):
+            return self.embed(texts)
+        return shared_pass(lambda rows: self.embed(texts.iloc[rows]), np.arange(len(texts)))
+
+    def fingerprint(self) -> str:
+        return digest(self.params, self.tokenizer.definition)
 
     def settings(self) -> dict[str, Any]:
         """As JSON values, all that `restore` needs besides `params` and the tokenizer."""

@@ -68,14 +68,14 @@ class Recipe(NamedTuple):
 
 _TRAINING = ("preset", "steps", "batch_size", "learning_rate")
 _SEMI = (*_TRAINING, "temperature")
-_GATED = (*_SEMI, "gate", "class_prior")
+_GATED = (*_SEMI, "gate", "class_prior", "accumulation")
 _SLOTTED = (*_GATED, "class_words")
 
 RECIPES = {
-    "auto": Recipe(fit_auto, ("effort", "class_prior", "class_words"), "optional"),
+    "auto": Recipe(fit_auto, ("effort", "class_prior", "class_words", "accumulation"), "optional"),
     "pcm": Recipe(_fit_pcm, _SLOTTED),
-    "supervised": Recipe(partial(_fit_plain, Supervised), _TRAINING, "unused"),
-    "uda": Recipe(partial(_fit_plain, Uda), _SEMI),
+    "supervised": Recipe(partial(_fit_plain, Supervised), (*_TRAINING, "accumulation"), "unused"),
+    "uda": Recipe(partial(_fit_plain, Uda), (*_SEMI, "accumulation")),
     "mixtext": Recipe(partial(_fit_plain, MixText), _SEMI),
     "pcm-k-way": Recipe(partial(_fit_pcm, heads="k-way"), _SLOTTED),
     "pcm-matching": Recipe(partial(_fit_pcm, heads="matching"), _SLOTTED),

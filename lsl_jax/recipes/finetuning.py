@@ -13,9 +13,9 @@ from lsl_jax.data.packing import Layout, Packed, pack
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.supervised import Supervised, TextBatch
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.training.loop import Feed, Trained, train
+from lsl_jax.training.hosts import own_rows
+from lsl_jax.training.loop import Feed, Round, Trained, train
 from lsl_jax.training.optimizer import Schedule
-from lsl_jax.training.step import State
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,8 @@ class Fitted(NamedTuple):
     """The first and the final word lists."""
     findings: dict[str, Any] | None = None
     """JSON values on how the fit went."""
+    seen: tuple[np.ndarray, np.ndarray] | None = None
+    """The final vectors and logits of the corpus's first texts, if the recipe has them anyway."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,7 @@ class Batches:
         return Layout.fitting(self.corpus.tokens.lengths, self.slots)
 
     def rows_for(self, texts: int, members: np.ndarray) -> int:
-        """The rows that hold about this many of `members`."""
-        cost = self.corpus.mean_length(members) + self.layout.extra
-        return max(round(texts / min(self.layout.length / cost, self.layout.texts)), 1)
+        return self.layout.rows_for(texts, self.corpus.mean_length(members))
 
     def feed(
         self,
@@ -129,13 +129,14 @@ class Batches:
             return pack(tokens, texts, layout, shortlist)
 
         def batch_at(step: int) -> TextBatch:
-            plan = labeled.rows(step, labeled_rows)
+            plan = own_rows(labeled.rows(step, labeled_rows))
             batch = TextBatch(filled(plan, plan), corpus.labels[plan - 1].astype(np.int32))
             if unlabeled is None:
                 return batch
             plan = pool.rows(step - turn, pool_rows)
             rng = np.random.default_rng((self.seed, 2, step))
             columns = rng.integers(corpus.copies.shape[1], size=plan.shape)
+            plan, columns = own_rows(plan), own_rows(columns)
             copies = (corpus.copies[plan - 1, columns] + 1) * (plan > 0)
             return batch._replace(
                 augmented=filled(plan, copies),
@@ -151,8 +152,8 @@ class Batches:
 
     def train(
         self,
-        title: str | None,
-        feed: Callable[[State], Feed] | None = None,
+        title: str,
+        feed: Callable[[Round], Feed] | None = None,
         params: Params | None = None,
         **options: Any,
     ) -> Trained:
@@ -170,6 +171,5 @@ def _init(method: Supervised, seed: int) -> Params:
 
 
 def finish(method: Supervised, trained: Trained, stage: str) -> Fitted:
-    """A stage's result, on the host."""
     history = tuple({"stage": stage} | record for record in trained.history)
-    return Fitted(method, jax.device_get(trained.state.weights), {}, history=history)
+    return Fitted(method, trained.weights, {}, history=history)

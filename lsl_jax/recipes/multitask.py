@@ -1,26 +1,28 @@
 """Training several tasks at once, where each task keeps the weights from its own best rounds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from lsl_jax.data.features import Inputs
+from lsl_jax.data.order import shuffled_rows
 from lsl_jax.data.tasks import Task
 from lsl_jax.methods.base import Batch, Memory, Params
 from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.models.mmoe import Mixed
-from lsl_jax.training.inference import infer
+from lsl_jax.recipes.passes import per_row
+from lsl_jax.training.hosts import own_rows, spread
+from lsl_jax.training.inference import first_params
 from lsl_jax.training.loop import Feed, train
 from lsl_jax.training.optimizer import Schedule
 from lsl_jax.training.step import State
 
 _ROUNDS, _PATIENCE = 10, 3
 _EPOCHS, _FEWEST_STEPS = 8, 500
-_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -83,44 +85,35 @@ def make_memory(tasks: list[Task], labels: np.ndarray, weights: np.ndarray) -> M
 
 def shuffled(batch: Batch, size: int, seed: int) -> Feed:
     """`size` rows a step, pass after pass over the rows that have a label, each in a new order."""
-    members = np.flatnonzero(batch["known"].any(axis=1))
-
-    @lru_cache(maxsize=2)
-    def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).permutation(members)
+    rows_at = shuffled_rows(np.flatnonzero(batch["known"].any(axis=1)) + 1, size, seed)
 
     def feed(step: int) -> Batch:
-        epoch, start = divmod(step * size, len(members))
-        rows = order(epoch)[start : start + size]
-        return _take(batch, np.append(rows, order(epoch + 1)[: size - len(rows)]))
+        rows = own_rows(rows_at(step))
+        part = _take(batch, rows - 1)
+        return part | {"known": part["known"] & (rows > 0)[:, None]}
 
     return feed
 
 
 def score(method: MultiTask, params: Params, memory: Memory, batch: Batch) -> tuple[Mixed, Any]:
-    """`method.score` over any number of rows, in a few shapes so that it seldom compiles."""
-    count, memory = len(batch["known"]), {"offsets": memory["offsets"]}
-    size = min(_ROWS_AT_ONCE, 8 ** int(np.ceil(np.log2(max(count, 64)) / 3)))
+    """`method.score` over any number of rows."""
+    constants = params, {"offsets": memory["offsets"]}
+    return per_row(method.score, constants, partial(_take, batch), len(batch["known"]))
 
-    def parts() -> Iterator[Batch]:
-        for start in range(0, count, size):
-            yield _take(batch, np.arange(start, start + size) % count)
 
-    outputs = [output for _, output in infer(method.score, (params, memory), parts())]
-    return jax.tree.map(lambda *xs: np.concatenate(xs)[:count], *outputs)
+def blended(snapshots: list[Snapshot], outputs: Callable[[Params], Mixed]) -> Mixed:
+    """Each task's logits and gates, from the `outputs` of its own snapshots."""
+    parts = []
+    for params, shares, _ in snapshots:
+        mixed = outputs(params)
+        logits = tuple(x * share for x, share in zip(mixed.logits, shares, strict=True))
+        parts.append(Mixed(logits, mixed.gates * shares[:, None]))
+    return jax.tree.map(lambda *xs: sum(xs), *parts)
 
 
 def predict(method: MultiTask, snapshots: list[Snapshot], memory: Memory, inputs: Inputs) -> Mixed:
-    """Each task's logits and gates, from its own snapshots."""
     batch = as_batch(inputs, np.full((len(inputs["dense"]), len(method.kinds)), np.nan, np.float32))
-    total = None
-    for params, shares, _ in snapshots:
-        mixed, _ = score(method, params, memory, batch)
-        logits = tuple(x * share for x, share in zip(mixed.logits, shares, strict=True))
-        part = Mixed(logits, mixed.gates * shares[:, None])
-        total = part if total is None else jax.tree.map(np.add, total, part)
-    assert total is not None
-    return total
+    return blended(snapshots, lambda params: score(method, params, memory, batch)[0])
 
 
 class BestRounds:
@@ -130,9 +123,9 @@ class BestRounds:
     the row-by-row difference, so many labels pick a round or two, and few average over more.
     """
 
-    def __init__(self, known: np.ndarray) -> None:
-        self._known = known
-        self._rounds: list[tuple[int, Params, np.ndarray]] = []
+    def __init__(self, known: np.ndarray, rounds: list[tuple[int, Params, np.ndarray]]) -> None:
+        """`rounds` holds each one's last step, weights and `[rows, tasks]` validation losses."""
+        self._known, self._rounds = known, rounds
 
     def _good(self, task: int) -> tuple[int, ...]:
         known = self._known[:, task]
@@ -142,16 +135,15 @@ class BestRounds:
         gaps = losses - losses[losses.mean(axis=1).argmin()]
         return tuple(np.flatnonzero(gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(known.sum())))
 
-    def update(self, step: int, params: Params, losses: np.ndarray) -> bool:
+    def all_past(self) -> bool:
         """Whether every task has been clearly past its best for some rounds."""
-        self._rounds.append((step, params, losses))
-        latest = max(self._good(task)[-1] for task in range(losses.shape[1]))
+        latest = max(self._good(task)[-1] for task in range(self._known.shape[1]))
         return len(self._rounds) - 1 - latest >= _PATIENCE
 
     def snapshots(self, share: float) -> list[Snapshot]:
         choices, snapshots = [self._good(task) for task in range(self._known.shape[1])], []
         for choice in dict.fromkeys(choices):
-            chosen = [self._rounds[index][:2] for index in choice]
+            chosen = [tuple(self._rounds[index][:2]) for index in choice]
             step, params = jax.tree.map(lambda *xs: np.mean(xs, axis=0), *chosen)
             shares = np.array([share * (other == choice) for other in choices], np.float32)
             snapshots.append(Snapshot(params, shares, round(step)))
@@ -177,46 +169,40 @@ def make_schedule(plan: Plan, rows: int) -> tuple[Schedule, int]:
     return schedule, size
 
 
-@lru_cache(maxsize=16)
-def _compile_init(method: MultiTask) -> Any:
-    """It runs once, so it is compiled without optimizing, and with the quickest generator."""
-    return jax.jit(
-        lambda seed, inputs: method.init(jax.random.key(seed, impl="unsafe_rbg"), inputs),
-        compiler_options={"xla_backend_optimization_level": 0},
-    )
-
-
 def fit_tasks(
     method: MultiTask, memory: Memory, training: Batch, validation: Batch, plan: Plan
 ) -> tuple[list[Snapshot], list[dict[str, Any]]]:
     """The snapshots to predict with, and each round's mean validation loss by task."""
     schedule, size = make_schedule(plan, int(training["known"].any(axis=1).sum()))
-    counts = validation["known"].sum(axis=0)
-    history = []
+    known, snapshots, history = validation["known"], [], []
 
-    def fit_member(member: int) -> list[Snapshot]:
-        seed = int(np.random.SeedSequence([plan.seed, member]).generate_state(1)[0] // 2)
-        best, judged = BestRounds(validation["known"]), set()
-
-        def judge(state: State) -> bool:
-            step, params = int(state.step), jax.tree.map(np.array, state.weights)
-            if step in judged:
-                return True
-            judged.add(step)
-            losses = score(method, params, memory, validation)[1]
-            means = [
-                float(s / n) if n else None for s, n in zip(losses.sum(0), counts, strict=True)
-            ]
-            history.append({"member": member, "step": step, "losses": means})
-            return best.update(step, params, losses)
-
-        params = _compile_init(method)(seed, _take(training["inputs"], np.arange(1)))
-        feed = shuffled(training, size, seed)
-        judge(
-            train(
-                method, schedule, params, lambda _: feed, seed=seed, memory=memory, stop=judge
-            ).state
+    def observe(state: State) -> tuple[int, Params, np.ndarray]:
+        params = jax.tree.map(np.array, state.weights)
+        losses = spread(
+            lambda rows: score(method, params, memory, _take(validation, rows))[1],
+            np.arange(len(known)),
         )
-        return best.snapshots(1 / plan.ensemble)
+        return int(state.step), params, losses
 
-    return [kept for member in range(plan.ensemble) for kept in fit_member(member)], history
+    def fit_member(member: int) -> list[Any]:
+        seed = int(np.random.SeedSequence([plan.seed, member]).generate_state(1)[0] // 2)
+        feed = shuffled(training, size, seed)
+        return train(
+            method,
+            schedule,
+            first_params(method, seed, _take(training["inputs"], np.arange(1))),
+            lambda _: feed,
+            seed=seed,
+            memory=memory,
+            observe=observe,
+            stop=lambda rounds: BestRounds(known, rounds).all_past(),
+        ).rounds
+
+    for member in range(plan.ensemble):
+        rounds = fit_member(member)
+        snapshots += BestRounds(known, rounds).snapshots(1 / plan.ensemble)
+        for step, _, losses in rounds:
+            sums = zip(losses.sum(axis=0), known.sum(axis=0), strict=True)
+            means = [float(total / count) if count else None for total, count in sums]
+            history.append({"member": member, "step": step, "losses": means})
+    return snapshots, history

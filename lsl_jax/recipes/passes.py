@@ -1,6 +1,6 @@
-"""A pass over many texts without gradients: pack them, run a function, unpack the results."""
+"""A pass over many texts or rows without gradients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -8,12 +8,16 @@ import numpy as np
 
 from lsl_jax.data.packing import Layout, Packed, pack, plan_rows
 from lsl_jax.data.tokenizing import Tokens
+from lsl_jax.methods.base import Batch
+from lsl_jax.training.hosts import spread
 from lsl_jax.training.inference import infer
 from lsl_jax.training.progress import track
+from lsl_jax.training.run import stage
 
 _SHORT = 128
 """Attention costs more in longer rows, so texts within this length get rows of their own."""
 _BATCHES_WORTH_A_COMPILE = 16
+_ROWS_AT_ONCE = 2048
 
 
 def rows_per_batch(layout: Layout) -> int:
@@ -61,18 +65,38 @@ def per_text(
     batches: Iterator[Packed],
     members: np.ndarray,
     title: str | None = None,
+    digest: Callable[[Packed, Any], Any] | None = None,
 ) -> Any:
-    """`function`'s `[rows, texts, ...]` outputs as `[members, ...]`. `members` must ascend."""
-    gathered = None
+    """`function`'s `[rows, texts, ...]` outputs as `[members, ...]`, on this host alone.
+
+    `digest` turns a batch and its outputs into such arrays, if they are not yet.
+    """
+    gathered, order = None, np.argsort(members)
     with track(title, len(members)) as advance:
         for packed, outputs in infer(function, constants, batches):
+            outputs = digest(packed, outputs) if digest else outputs
             if gathered is None:
                 gathered = jax.tree.map(
                     lambda x: np.empty((len(members), *x.shape[2:]), x.dtype), outputs
                 )
             present = packed.texts > 0
-            places = np.searchsorted(members, packed.texts[present] - 1)
+            places = order[np.searchsorted(members, packed.texts[present] - 1, sorter=order)]
             for whole, part in zip(*map(jax.tree.leaves, (gathered, outputs)), strict=True):
                 whole[places] = part[present]
             advance(len(places))
     return gathered
+
+
+def per_row(
+    function: Any, constants: tuple[Any, ...], take: Callable[[np.ndarray], Batch], count: int
+) -> Any:
+    """`function` over the rows that `take` fetches, in so few shapes that it seldom compiles."""
+    size = min(_ROWS_AT_ONCE, 8 ** int(np.ceil(np.log2(max(count, 64)) / 3)))
+    batches = (take(np.arange(start, start + size) % count) for start in range(0, count, size))
+    outputs = [output for _, output in infer(function, constants, batches)]
+    return jax.tree.map(lambda *xs: np.concatenate(xs)[:count], *outputs)
+
+
+def shared_pass(function: Callable[[np.ndarray], Any], members: np.ndarray) -> Any:
+    """A pass within a fit: the hosts share its members, and a checkpoint keeps its result."""
+    return stage(lambda: spread(function, members))

@@ -1,21 +1,21 @@
 """PCM's stages: the first word lists, then rounds of training with the progressive update."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.special import softmax
 
+from lsl_jax.data.packing import Packed
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.pcm import Pcm
-from lsl_jax.methods.supervised import Supervised
+from lsl_jax.methods.supervised import Outputs, Supervised
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, finish
-from lsl_jax.recipes.passes import packed_batches
+from lsl_jax.recipes.passes import packed_batches, per_text, shared_pass
 from lsl_jax.recipes.words import WordMiner, as_memory
-from lsl_jax.training.inference import infer
-from lsl_jax.training.loop import Feed
+from lsl_jax.training.loop import Feed, Round
 from lsl_jax.training.step import State
 
 MOST_SLOTS, SHORTLIST = 16, 6
@@ -27,24 +27,26 @@ _MINING = Budget(steps=20, labeled_batch=8)
 class Reading(NamedTuple):
     """What a network makes of some texts."""
 
-    texts: np.ndarray
     logits: np.ndarray
     matches: Any
-    salient: list[np.ndarray]
+    salient: np.ndarray
 
 
 def read(
     batches: Batches, miner: WordMiner, params: Params, words: Memory, texts: np.ndarray
 ) -> Reading:
-    rows = packed_batches(batches.corpus.tokens, texts, batches.layout, None, batches.shortlist)
-    salient: dict[int, np.ndarray] = {}
-    parts = []
-    for packed, outputs in infer(batches.method.inspect, (params, words), rows):
-        salient |= miner.salient(packed, outputs.received)
-        by_place = (packed.texts - 1, outputs.logits, outputs.matches)
-        parts.append(jax.tree.map(lambda x, p=packed: x[p.texts > 0], by_place))
-    order, logits, matches = jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
-    return Reading(order, logits, matches, [salient[text] for text in order])
+    def digest(packed: Packed, outputs: Outputs) -> list[Any]:
+        return [
+            outputs.logits,
+            outputs.matches,
+            miner.salient(packed, np.asarray(outputs.received)),
+        ]
+
+    def read_part(part: np.ndarray) -> list[Any]:
+        rows = packed_batches(batches.corpus.tokens, part, batches.layout, None, batches.shortlist)
+        return per_text(batches.method.inspect, (params, words), rows, part, digest=digest)
+
+    return Reading(*shared_pass(read_part, texts))
 
 
 def mining_texts(corpus: Corpus, seed: int) -> np.ndarray:
@@ -59,14 +61,14 @@ def first_words(corpus: Corpus, seed: int) -> Memory:
     if corpus.seeds is not None:
         return as_memory(corpus.seeds)
     batches = Batches(corpus, Supervised(corpus.encoder.network, corpus.classes), _MINING, seed)
-    return mine(batches, batches.train("Mining class words").state.weights, {})
+    return mine(batches, batches.train("Mining class words").weights, {})
 
 
 def mine(batches: Batches, params: Params, words: Memory) -> Memory:
     """Word lists from the labeled texts, as this network attends to them."""
     corpus, miner = batches.corpus, WordMiner(batches.corpus)
-    reading = read(batches, miner, params, words, mining_texts(corpus, batches.seed))
-    return miner.lists(reading.salient, corpus.labels[reading.texts])
+    texts = mining_texts(corpus, batches.seed)
+    return miner.lists(read(batches, miner, params, words, texts).salient, corpus.labels[texts])
 
 
 def slot_count(classes: int) -> int:
@@ -99,7 +101,6 @@ class Rounds:
     guide: Any
     """`[texts, classes]` logits from the pool's labels. Only frozen targets need it."""
     update_words: bool = True
-    pass_rates: list[dict[str, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         corpus, budget = self.batches.corpus, self.batches.budget
@@ -141,30 +142,28 @@ class Rounds:
         rng = np.random.default_rng((self.batches.seed, 4, step))
         return rng.permutation(self.pool)[: self.size * 3 // 2]
 
-    def feed(self, state: State) -> Feed:
+    def feed(self, turn: Round) -> Feed:
         if not self.method.frozen_targets:
             return self.batches.feed(self.pool)
-        texts = np.asarray(state.memory["texts"])
-        texts = texts[texts > 0] - 1
+        texts = turn.memory["texts"][turn.memory["texts"] > 0] - 1
         targets = np.zeros((len(self.corpus.copies), self.corpus.classes), np.float32)
-        targets[texts] = np.asarray(state.memory["targets"])[: len(texts)]
-        return self.batches.feed(texts, targets, int(state.step))
+        targets[texts] = turn.memory["targets"][: len(texts)]
+        return self.batches.feed(texts, targets, turn.step)
 
     def refresh(self, state: State) -> Memory:
         memory, step = dict(state.memory), int(state.step)
         words: Memory = {name: memory[name] for name in ("words", "word_mask") if name in memory}
 
-        def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        def gated(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             reading = read(self.batches, self.miner, state.params, words, texts)
             logits = reading.logits
             if self.method.frozen_targets:
-                logits = (logits + self.guide[reading.texts]) / 2
+                logits = (logits + self.guide[texts]) / 2
             targets, passed = self.method.gate(logits, reading.matches)
-            salient = [reading.salient[i] for i in np.flatnonzero(passed)]
-            return reading.texts[passed], targets[passed], salient
+            return texts[passed], targets[passed], reading.salient[passed]
 
         rate = np.float32(len(gated(self.held_out)[0]) / len(self.held_out))
-        self.pass_rates.append({"step": step, "pass_rate": float(rate)})
+        memory["pass_rate"] = rate
         remine = self.update_words and rate > memory["record"]
         if self.method.frozen_targets and rate < 0.5:
             return memory | self.guided_targets(step)
@@ -175,21 +174,29 @@ class Rounds:
         if remine:
             known = mining_texts(self.corpus, self.batches.seed)
             labeled = read(self.batches, self.miner, state.params, words, known)
-            labels = [*self.corpus.labels[labeled.texts], *targets.argmax(1)]
-            memory |= self.miner.lists(labeled.salient + salient, labels) | {"record": rate}
+            labels = [*self.corpus.labels[known], *targets.argmax(1)]
+            memory |= self.miner.lists([*labeled.salient, *salient], labels) | {"record": rate}
         return memory
 
     def train(self, words: Memory, params: Params | None = None) -> Fitted:
         """Train from these word lists, and from any `params` in place of the usual start."""
         batches, method = self.batches, self.method
-        memory = words | {"record": np.float32(0)}
+        memory = words | {"record": np.float32(0), "pass_rate": np.float32(0)}
         if method.frozen_targets:
             memory |= self.guided_targets(0)
-        trained = batches.train("PCM", self.feed, params, memory=memory, refresh=self.refresh)
-        final = {name: np.asarray(trained.state.memory[name]) for name in words}
+
+        def observe(state: State) -> tuple[int, float]:
+            return int(state.step), float(state.memory["pass_rate"])
+
+        trained = batches.train(
+            "PCM", self.feed, params, memory=memory, refresh=self.refresh, observe=observe
+        )
+        final = {name: trained.memory[name] for name in words}
+        # A round's memory holds the rate from the end of the round before it.
+        rates = [{"step": a[0], "pass_rate": b[1]} for a, b in pairwise(trained.rounds)]
         fitted = finish(method, trained, "pcm")._replace(
             words=(words, final) if words else None,
-            findings={"pool": len(self.corpus.pool), "held_out_pass_rates": self.pass_rates},
+            findings={"pool": len(self.corpus.pool), "held_out_pass_rates": rates},
         )
         if method.text_sees_slots:
             return fitted._replace(memory=final, slots=batches.slots)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 
 from lsl_jax.data.columns import read_columns, take_rows
 from lsl_jax.data.features import Inputs
@@ -35,13 +34,8 @@ class FittedRanker:
     def apply(self, inputs: Inputs) -> tuple[list[np.ndarray], pd.DataFrame]:
         """Each task's `[rows, outputs]` probabilities or amounts, and its mean gate weights."""
         mixed = predict(self.method, self.snapshots, {"offsets": self.offsets}, inputs)
-        predictions = []
-        for task, logits in zip(self.tasks, mixed.logits, strict=True):
-            wide = np.asarray(logits, np.float64)
-            if task.kind == "regression":
-                predictions.append(wide * task.deviation + task.mean)
-            else:
-                predictions.append(expit(wide) if task.kind == "binary" else softmax(wide, axis=1))
+        pairs = zip(self.tasks, mixed.logits, strict=True)
+        predictions = [task.predicted(np.asarray(logits, np.float64)) for task, logits in pairs]
         names = [task.name for task in self.tasks], expert_names(self.design, self.tasks)
         return predictions, pd.DataFrame(np.mean(mixed.gates, axis=0, dtype=np.float64), *names)
 

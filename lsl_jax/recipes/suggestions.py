@@ -1,8 +1,7 @@
 """Which unlabeled texts are most worth labeling next."""
 
-from collections.abc import Sequence
-
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
@@ -16,22 +15,20 @@ CANDIDATES = 4000
 
 def suggest(
     model: Encoder | TextClassifier,
-    pool: Sequence[str],
-    labeled: Sequence[str],
+    pool: pd.Series,
+    labeled: pd.Series,
     count: int,
     seed: int,
 ) -> np.ndarray:
     """Places in `pool`. A trained model steers the picks toward the texts that it is unsure of."""
     if count > CANDIDATES // 2:
         raise InputError(f"count is {count}; ask for at most {CANDIDATES // 2:,} texts at a time.")
-    done, rng = {"", *labeled}, np.random.default_rng(seed)
-    first_rows = {text: row for row, text in reversed(list(enumerate(pool))) if text not in done}
-    if not first_rows:
+    first_rows = np.flatnonzero((pool != "") & ~pool.duplicated() & ~pool.isin(labeled))
+    if not len(first_rows):
         raise InputError("There is no unlabeled text to suggest; give a pool that has some.")
-    rows = rng.permutation(list(first_rows.values()))[:CANDIDATES]
-    texts = [pool[row] for row in rows] + [
-        labeled[i] for i in rng.permutation(len(labeled))[:CANDIDATES]
-    ]
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(first_rows)[:CANDIDATES]
+    texts = pd.concat([pool.iloc[rows], labeled.iloc[rng.permutation(len(labeled))[:CANDIDATES]]])
     if isinstance(model, Encoder):
         vectors, doubt = model.embed(texts), np.ones(len(rows))
     else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from lsl_jax.data.cells import Cells
 from lsl_jax.data.columns import Column, Table
@@ -12,6 +13,7 @@ from lsl_jax.data.features import Inputs, TableFeatures
 from lsl_jax.data.rates import Rates
 from lsl_jax.data.tasks import Task
 from lsl_jax.recipes.encoder import Encoder, default_encoder
+from lsl_jax.training.run import declare
 
 _TEXT_LENGTH = 2.0
 """The typical length of a text's vector, which so weighs as much as four numbers."""
@@ -26,11 +28,12 @@ def unnumbered(items: dict[str, Any]) -> list[Any]:
     return [items[str(index)] for index in range(len(items))]
 
 
-def _embed(encoder: Encoder, texts: Cells) -> np.ndarray:
+def _embed(encoder: Encoder, texts: Cells, fitting: bool) -> np.ndarray:
     """Each row's vector, or NaN. A text that repeats is read once."""
     used, rows = np.unique(texts.values, return_inverse=True)
     vectors = np.full((len(used), encoder.config.width), np.nan, np.float32)
-    vectors[used >= 0] = encoder.embed(texts.levels[used[used >= 0]].tolist())
+    embed = encoder.embed_in_fit if fitting else encoder.embed
+    vectors[used >= 0] = embed(pd.Series(texts.levels[used[used >= 0]]))
     return vectors[rows]
 
 
@@ -71,13 +74,15 @@ class TableInputs:
         if texts := [table[name] for name in features.named("text")]:
             sample = [text for column in texts for text in column.levels[:1000]]
             encoder = Encoder.load(encoder_name or default_encoder(sample))
-            vectors = [_embed(encoder, column) for column in texts]
+            declare({"the encoder's weights": encoder.fingerprint()})
+            vectors = [_embed(encoder, column, fitting=True) for column in texts]
         self = cls(features, rates, encoder, [_text_scale(part) for part in vectors])
         return self, self._join(features.encode(table, places, len(labels)), own_rates, vectors)
 
-    def encode(self, table: Table, rows: int) -> Inputs:
+    def encode(self, table: Table, rows: int, fitting: bool = False) -> Inputs:
         features, places = self.features, self.features.locate(table)
-        vectors = [_embed(self.encoder, table[n]) for n in features.named("text") if self.encoder]
+        texts = [table[name] for name in features.named("text")]
+        vectors = [_embed(self.encoder, column, fitting) for column in texts if self.encoder]
         rates = self.rates.encode(features, places, rows)
         return self._join(features.encode(table, places, rows), rates, vectors)
 

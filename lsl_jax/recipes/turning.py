@@ -12,7 +12,7 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Batches, Budget, finish
 from lsl_jax.recipes.pool_labels import class_means, cosine_head, spread_of
 from lsl_jax.recipes.trust import folds_of, posterior
-from lsl_jax.training.loop import Feed
+from lsl_jax.training.loop import Feed, Round
 from lsl_jax.training.step import State
 
 _ROUNDS = 3
@@ -78,8 +78,8 @@ def turn(corpus: Corpus, frozen: np.ndarray, tokens: int, seed: int) -> Turned:
         scores = cosine_head(means, means.mean(0))(normalize(vectors))
         return (scores[held] / spread_of(scores[held] if held.any() else scores)).astype(np.float32)
 
-    def feed(state: State) -> Feed:
-        return batches.feed(known=None if state.step else known)
+    def feed(turn: Round) -> Feed:
+        return batches.feed(known=None if turn.step else known)
 
     def refresh(state: State) -> Memory:
         if state.memory["judged"]:
@@ -95,7 +95,7 @@ def turn(corpus: Corpus, frozen: np.ndarray, tokens: int, seed: int) -> Turned:
         memory={"judged": np.False_, "scores": before},
         refresh=refresh,
     )
-    scores = [before, np.asarray(trained.state.memory["scores"])]
+    scores = [before, trained.memory["scores"]]
     trust = float(posterior(scores, labels[held], np.array([1 - prior, prior]))[1])
     errors = [(candidate.argmax(1) != labels[held]).sum() + 2 for candidate in scores]
     fitted = finish(method, trained, "contrastive")

@@ -26,16 +26,17 @@ class WordMiner:
         self._continues = np.array([piece[:1].isalpha() and piece.isascii() for piece in pieces])
         self._content = np.array([_is_content(piece) for piece in pieces])
 
-    def salient(self, packed: Packed, received: np.ndarray) -> dict[int, np.ndarray]:
-        """The salient tokens of each text in a batch, by the text's index."""
+    def salient(self, packed: Packed, received: np.ndarray) -> np.ndarray:
+        """`[rows, texts, most]`: the salient tokens of each text in a batch, padded with -1."""
         whole = self._content[packed.ids] & ~np.roll(self._continues[packed.ids], -1, axis=1)
-        found = {}
+        most = int(np.ceil(_SALIENT_SHARE * packed.ids.shape[1]))
+        found = np.full((*packed.texts.shape, most), -1, np.int32)
         for row, text in np.argwhere(packed.texts):
             own = packed.own[row] & (packed.segments[row] == text + 1)
             columns = np.flatnonzero(own & whole[row])
             ranked = columns[np.argsort(-received[row, columns], kind="stable")]
             top = ranked[: int(np.ceil(_SALIENT_SHARE * len(ranked)))]
-            found[packed.texts[row, text] - 1] = np.unique(packed.ids[row, top])
+            found[row, text, : len(top)] = packed.ids[row, top]
         return found
 
     def lists(self, salient: Iterable[np.ndarray], labels: Iterable[int]) -> Memory:
@@ -43,7 +44,7 @@ class WordMiner:
         corpus = self._corpus
         counts = np.zeros((corpus.classes, len(corpus.vocabulary)), np.float32)
         for tokens, label in zip(salient, labels, strict=True):
-            counts[label, tokens] += 1
+            counts[label, tokens[tokens >= 0]] += 1
         scores = counts**2 / np.maximum(counts.sum(0), 1)
         for label, seeds in enumerate(corpus.seeds or []):
             scores[label, seeds] = np.inf

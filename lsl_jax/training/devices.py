@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lsl_jax.methods.base import AXIS, Batch
+from lsl_jax.training.hosts import several_hosts
 
 
 def make_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
@@ -17,19 +18,38 @@ def make_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
     return Mesh(np.array(devices or jax.local_devices()), (AXIS,))
 
 
+def training_mesh() -> Mesh:
+    """The devices of all hosts, host by host, so that each host's rows of a batch are adjacent."""
+    if not several_hosts():
+        return make_mesh()
+    return make_mesh(sorted(jax.devices(), key=lambda device: device.process_index))
+
+
+def _place(tree: Any, sharding: NamedSharding) -> Any:
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    return jax.make_array_from_process_local_data(sharding, jax.tree.map(np.asarray, tree))
+
+
 def replicate(tree: Any, mesh: Mesh) -> Any:
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+    return _place(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def local_view(tree: Any) -> Any:
+    """Arrays that are replicated over all hosts, as arrays of this host alone."""
+    return jax.tree.map(lambda x: x.addressable_data(0), tree) if several_hosts() else tree
 
 
 def shard_rows(batch: Batch, mesh: Mesh, axis: int = 0) -> Batch:
-    """Split `axis` over the devices, after adding zero rows at the end until it divides."""
+    """Split this host's rows over its devices, after adding rows of zeros until they divide."""
 
     def pad(x: np.ndarray) -> np.ndarray:
-        extra = -x.shape[axis] % mesh.size
+        extra = -x.shape[axis] % len(mesh.local_devices)
         return np.pad(x, [(0, extra * (i == axis)) for i in range(x.ndim)]) if extra else x
 
-    sharding = NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS))
-    return jax.device_put(jax.tree.map(pad, batch), sharding)
+    return _place(
+        jax.tree.map(pad, batch), NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS))
+    )
 
 
 def _has_tensor_cores() -> bool:

@@ -1,7 +1,7 @@
 """A function without gradients, run over fixed-shape batches on all local devices."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -23,6 +23,12 @@ def _compile(function: Callable[..., Any], owner: object, mesh: Mesh) -> Any:
             apply, mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False
         )
     )
+
+
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
+def first_params(owner: Any, seed: int, *inputs: Any) -> Any:
+    """`owner.init(key, *inputs)`. It runs once, so it is unoptimized, with a quick generator."""
+    return owner.init(jax.random.key(seed, impl="unsafe_rbg"), *inputs)
 
 
 def infer(

@@ -7,13 +7,15 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from lsl_jax.training.hosts import is_first_host
+
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
 @contextmanager
 def showing(enabled: bool = True) -> Iterator[None]:
-    """Show the progress of whatever runs inside."""
-    if not enabled or _display.get() is not None:
+    """Show the progress of whatever runs inside, on the first host."""
+    if not enabled or not is_first_host() or _display.get() is not None:
         yield
         return
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)

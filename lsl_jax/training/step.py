@@ -73,6 +73,7 @@ def make_step(
         key = jax.random.fold_in(jax.random.key(state.seed), state.step)
         context = Context(key, state.step / schedule.steps)
         grads, metrics = gradients(method, state.params, state.memory, batch, context)
+        metrics["gradient_norm"] = optax.tree.norm(grads)
         updates, moments = optimizer.update(grads, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
         average = None

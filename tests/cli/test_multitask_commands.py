@@ -35,7 +35,7 @@ def test_training_passes_its_options_on_and_reports(folder):
     assert list(model.position_bias_) == ["position", "device", "click", "watch_seconds"]
     assert len(set(model.task_weights_.values())) == 3
     assert "expert 3" in (folder / "output.txt").read_text()
-    assert (folder / "model" / "experts.png").read_bytes().startswith(b"\x89PNG")
+    assert "Expert utilization" in (folder / "model" / "report.html").read_text()
 
 
 def test_predict_and_evaluate_match_python(folder):

@@ -4,12 +4,15 @@ import io
 import json
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lsl_jax import InputError
-from lsl_jax.data.reading import find_column, read_table
+from lsl_jax.data.names import find_column
+from lsl_jax.data.reading import read_batches, read_table
 
 ROWS = [
     ["text", "label"],
@@ -36,6 +39,9 @@ FILES = {
     "tabs.tsv": delimited(delimiter="\t").encode(),
     "export.txt": delimited(delimiter="\t").encode(),
     "bom.csv": delimited().encode("utf-8-sig"),
+    "wide.csv": delimited().encode("utf-16"),
+    "unmarked.tsv": delimited(delimiter="\t").encode("utf-16-le"),
+    "old-mac.csv": delimited(lineterminator="\r", quoting=csv.QUOTE_ALL).encode(),
     "hint.csv": ("sep=;\n" + delimited(delimiter=";")).encode(),
     "title.csv": delimited([["Tickets"], [], *ROWS]).encode(),
     "padded.csv": delimited(
@@ -97,7 +103,8 @@ def test_plain_texts_are_not_split(name, content, texts, tmp_path):
         ("a.csv", b"", "has no rows"),
         ("a.csv", b"text,label\n", "has no rows"),
         ("a.csv", "text\ncafé".encode("cp1252"), "--encoding"),
-        ("a.csv", "text\ncafe".encode("utf-16-le"), "--encoding"),
+        ("a.csv", b"text\nca\0fe", "NUL"),
+        ("a.csv", ",".join(map(str, range(20_001))).encode(), "20,001 columns"),
         ("a.csv", b"text,label\none, two,a\n", "row 1 has 3 cells"),
         ("a.csv", b'text,label\n"one,a\ntwo,b\n', "quote"),
         ("a.csv", b"text,text\na,b\n", "several columns are named 'text'"),
@@ -106,6 +113,7 @@ def test_plain_texts_are_not_split(name, content, texts, tmp_path):
         ("a.xlsx", b"text", "Cannot read"),
         ("a.csv.gz", b"text", "Cannot read"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_bad_file_names_its_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -118,3 +126,25 @@ def test_columns_are_found_in_any_case():
     assert find_column(table, "text", "--text-column") == "TEXT "
     with pytest.raises(InputError, match=r"no column 'body', only 'TEXT ', 'Label'.*--text-column"):
         find_column(table, "body", "--text-column")
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_batches_have_the_same_columns_and_every_row_once(ending, tmp_path, monkeypatch):
+    monkeypatch.setattr("lsl_jax.data.grids._ROWS_AT_ONCE", 2)
+    path, late = tmp_path / f"a.{ending}", ["", "", "", "", "x"]
+    table = pd.DataFrame({"text": list("abcde"), "column 2": late})
+    if ending == "csv":
+        path.write_text("text,\na\nb,\n\nc\nd\ne,x\n")
+    elif ending == "jsonl":
+        rows = [{k: v for k, v in row.items() if v} for row in table.to_dict("records")]
+        path.write_text("\n".join(map(json.dumps, rows)))
+    else:
+        table.to_parquet(path)
+    assert list(map(len, read_batches(path))) == [2, 2, 1]
+    pd.testing.assert_frame_equal(read_table(path), table)
+
+
+def test_a_long_id_beside_a_gap_survives_parquet(tmp_path, monkeypatch):
+    monkeypatch.setattr("lsl_jax.data.grids._ROWS_AT_ONCE", 2)
+    pq.write_table(pa.table({"id": [2**60 + 1, 5, None, 2**60 + 3]}), tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet")["id"].dropna().tolist() == [2**60 + 1, 5, 2**60 + 3]

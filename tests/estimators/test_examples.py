@@ -34,21 +34,21 @@ def test_case_and_stray_spaces_make_no_new_class():
 def test_rows_left_out_and_clashing_labels_are_reported():
     with pytest.warns(UserWarning, match="no text|more than one label") as caught:
         examples = gather(["a", "a", " ", None], ["x", "y", "x", "y"])
-    assert examples.texts == ["a", "a"]
+    assert examples.texts.tolist() == ["a", "a"]
     assert len(caught) == 2
 
 
 def test_copies_follow_their_texts_and_the_pool_has_no_repeats():
     examples = gather(list("abc"), ["x", None, "y"], list("dad"), list("ABC"), list("DAD"))
-    assert examples.texts[:2] == ["a", "c"]
+    assert examples.texts[:2].tolist() == ["a", "c"]
     assert sorted(examples.texts[2:]) == ["b", "d"]
-    assert examples.copies == [[text.upper() for text in examples.texts]]
+    assert list(map(list, examples.copies)) == [[text.upper() for text in examples.texts]]
 
 
 def test_a_class_without_a_text_is_stood_in_for_by_its_words():
     with pytest.warns(UserWarning, match="No text is labeled 'z'"):
         examples = gather(["a", "b"], ["x", "y"], words={"z": ["zebra", "zoo"], "X": "xylophone"})
-    assert (examples.texts, examples.labels.tolist()) == (["a", "b", "zebra zoo"], [0, 1, 2])
+    assert (list(examples.texts), examples.labels.tolist()) == (["a", "b", "zebra zoo"], [0, 1, 2])
     assert examples.names == ["xylophone", "y", "zebra zoo"]
 
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from lsl_jax import FewLabelClassifier, InputError, load, matching_probe
-from lsl_jax.report.shading import plot_matching
+from lsl_jax.report.plots import plot_matching
 from tests.toy import FILLER, TOPICS, make_texts
 
 TEXTS, LABELS = make_texts(4)

@@ -1,5 +1,6 @@
-"""What every text method owes the loop, whatever its loss."""
+"""What every method owes the loop, whatever its loss."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -7,29 +8,78 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
-from jax.sharding import PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
+from lsl_jax import MMoE
+from lsl_jax.methods.adaptation import Adaptation, DomainBatch, RowEncoder
 from lsl_jax.methods.base import AXIS, Context
 from lsl_jax.methods.contrastive import Contrastive
 from lsl_jax.methods.mixtext import MixText
+from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.methods.supervised import Supervised
 from lsl_jax.methods.uda import Uda
+from lsl_jax.models.perceptron import Perceptron
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.finetuning import Batches, Budget
 from lsl_jax.recipes.words import as_memory
 from lsl_jax.training.devices import make_mesh, shard_rows
-from lsl_jax.training.step import gradients
+from lsl_jax.training.loop import compile_steps
+from lsl_jax.training.optimizer import Schedule
+from lsl_jax.training.step import gradients, init_state
 from tests.toy import make_texts
 
-METHODS = {
-    "supervised": Supervised,
-    "contrastive": Contrastive,
-    "uda": partial(Uda, threshold=0.4),
-    "mixtext": MixText,
-    "pcm by round": Pcm,
-    "pcm by step": partial(Pcm, frozen_targets=False, confidence=0.4, match_confidence=0.01),
+KEY = jax.random.key(0)
+
+
+def few_label(kind, corpus, rng):
+    method = kind(corpus.encoder.network, 3)
+    batches = Batches(corpus, method, Budget(1, 22, 55), 0, 3 * isinstance(method, Pcm))
+    targets = rng.dirichlet(np.ones(3), 120).astype("f") if "targets" in method.reads else None
+    batch = batches.feed(corpus.pool if method.reads else None, targets)(0)
+    params = {"encoder": corpus.encoder.params, "prototypes": rng.normal(size=(3, 32)).astype("f")}
+    memory = as_memory([np.array([5, 6]), np.array([15]), np.array([25, 26, 27])])
+    return method, params | jax.jit(method.init)(KEY), memory, batch
+
+
+def adaptation(on_texts, conditional, corpus, rng):
+    """A reversal of -1 is none, so that the gradient is that of the loss."""
+    if on_texts:
+        _, params, _, texts = few_label(Supervised, corpus, rng)
+        encoder, start, inputs = corpus.encoder.network, params["encoder"], texts.labeled
+        present = inputs.texts > 0
+    else:
+        inputs = {"dense": rng.normal(size=(10, 4)).astype("f")}
+        inputs |= {"columns": rng.integers(7, size=(10, 2)), "values": np.ones((10, 2), "f")}
+        encoder, present = RowEncoder(Perceptron(7)), np.ones((10, 1), bool)
+        start = jax.jit(encoder.network.init)(KEY, inputs)["params"]
+    method = Adaptation(encoder, 3, 3, -1.0, conditional)
+    domains = rng.integers(1, 4, present.shape) * present
+    targets = rng.dirichlet(np.ones(3), present.shape).astype("f")
+    batch = DomainBatch(inputs, targets, (domains > 1).astype("f"), domains)
+    return method, jax.jit(method.init)(KEY) | {"encoder": start}, {}, batch
+
+
+def multitask(corpus, rng):
+    method, inputs = MultiTask(MMoE((1, 1)), ("binary", "regression")), rng.normal(size=(10, 4))
+    batch = {"inputs": inputs, "labels": rng.random((10, 2)), "known": rng.random((10, 2)) < 0.7}
+    memory = {"offsets": [0.0, 0.0], "weights": np.ones(2), "ridge": {}}
+    return method, jax.jit(method.init)(KEY, inputs), memory, batch
+
+
+CASES = {
+    "supervised": partial(few_label, Supervised),
+    "contrastive": partial(few_label, Contrastive),
+    "uda": partial(few_label, partial(Uda, threshold=0.4)),
+    "mixtext": partial(few_label, MixText),
+    "pcm by round": partial(few_label, Pcm),
+    "pcm by step": partial(
+        few_label, partial(Pcm, frozen_targets=False, confidence=0.4, match_confidence=0.01)
+    ),
+    "dann on texts": partial(adaptation, True, False),
+    "cdan on a table": partial(adaptation, False, True),
+    "mmoe": multitask,
 }
 
 
@@ -39,52 +89,73 @@ def corpus(tiny_encoder):
     return Corpus.build(encoder, make_texts(40)[0], np.arange(30) % 3, 3)
 
 
-@pytest.fixture(scope="module", params=METHODS)
-def case(request, corpus):
-    method = METHODS[request.param](corpus.encoder.network, 3)
-    slots, rng = 3 * isinstance(method, Pcm), np.random.default_rng(0)
-    batches = Batches(corpus, method, Budget(1, 22, 55), 0, slots)
-    targets = rng.dirichlet(np.ones(3), 120).astype("f") if "targets" in method.reads else None
-    batch = batches.feed(corpus.pool if method.reads else None, targets)(0)
-    params = {"encoder": corpus.encoder.params, "prototypes": rng.normal(size=(3, 32)).astype("f")}
-    params |= jax.jit(method.init)(jax.random.key(0))
-    memory = as_memory([np.array([5, 6]), np.array([15]), np.array([25, 26, 27])])
-
+def gradients_on(devices, method, memory):
     def local(params, batch):
         return gradients(method, params, memory, batch, Context(jax.random.key(1), jnp.array(0.5)))
 
-    def on(devices):
-        mesh = make_mesh(jax.devices()[:devices])
-        specs = {"in_specs": (PartitionSpec(), PartitionSpec(AXIS)), "out_specs": PartitionSpec()}
-        run = jax.jit(jax.shard_map(local, mesh=mesh, check_vma=False, **specs))
-        return lambda params, batch: jax.device_get(run(params, shard_rows(batch, mesh)))
+    mesh = make_mesh(jax.devices()[:devices])
+    specs = {"in_specs": (PartitionSpec(), PartitionSpec(AXIS)), "out_specs": PartitionSpec()}
+    run = jax.jit(jax.shard_map(local, mesh=mesh, check_vma=False, **specs))
+    return lambda params, batch: jax.device_get(run(params, shard_rows(batch, mesh)))
 
-    return params, batch, on(1), on(4)
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request, corpus):
+    method, params, memory, batch = CASES[request.param](corpus, np.random.default_rng(0))
+    return method, params, memory, batch, gradients_on(1, method, memory)
 
 
 def test_one_device_and_four_give_the_same_gradients(case):
-    params, batch, one, four = case
-    (grads, metrics), (split_grads, split_metrics) = one(params, batch), four(params, batch)
-    assert len(batch.labels) % 4, "the rows should need padding"
-    assert all(value > 0 for value in metrics.values())
+    method, params, memory, batch, one = case
+    grads, metrics = one(params, batch)
+    split_grads, split_metrics = gradients_on(4, method, memory)(params, batch)
+    assert len(jax.tree.leaves(batch)[0]) % 4, "the rows should need padding"
+    assert all(value > 0 for name, value in metrics.items() if name != "ridge")
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-5), split_metrics, metrics)
     jax.tree.map(partial(np.testing.assert_allclose, atol=2e-5), split_grads, grads)
 
 
 def test_the_gradient_matches_finite_differences(case):
-    params, batch, one, _ = case
-    if batch.clean is not None:  # A teacher's targets move with the weights, but pass no gradient.
+    method, params, _, batch, one = case
+    if getattr(batch, "clean", None):  # A teacher's targets move, but pass no gradient.
         pool = jax.tree.map(np.zeros_like, batch.clean)
         batch = batch._replace(augmented=pool, clean=pool)
     flat, unravel = ravel_pytree(params)
     gradient = ravel_pytree(one(params, batch)[0])[0]
     step = 1e-3 * gradient / np.linalg.norm(gradient)
     above, below = (one(unravel(flat + s), batch)[1]["loss"] for s in (step, -step))
-    assert (above - below) / 2e-3 == pytest.approx(np.linalg.norm(gradient), rel=0.01)
+    within = 0.1 if getattr(method, "conditional", False) else 0.01  # CDAN's classes pass none.
+    assert (above - below) / 2e-3 == pytest.approx(np.linalg.norm(gradient), rel=within)
 
 
 def test_a_batch_of_padding_costs_nothing_and_stays_finite(case):
-    params, batch, one, _ = case
+    _, params, _, batch, one = case
     grads, metrics = one(params, jax.tree.map(np.zeros_like, batch))
     assert metrics["loss"] == 0
     assert not ravel_pytree(grads)[0].any()
+
+
+def test_the_step_lowers_for_16_tpu_devices(case):
+    method, params, memory, batch, _ = case
+    mesh, schedule = AbstractMesh((16,), (AXIS,)), Schedule(100, 1e-3, average_from=0.5)
+    if bert := getattr(getattr(method, "encoder", None), "bert", None):
+        method = replace(method, encoder=replace(method.encoder, bert=bert.clone(dtype="bfloat16")))
+
+    def spec(x, *rows):
+        sharding = NamedSharding(mesh, PartitionSpec(None, AXIS) if rows else PartitionSpec())
+        return jax.ShapeDtypeStruct((*rows, *x.shape[bool(rows) :]), x.dtype, sharding=sharding)
+
+    state = jax.eval_shape(partial(init_state, schedule), params, memory, 0)
+    batches = jax.tree.map(lambda x: spec(x, 10, 32), jax.eval_shape(lambda x: x, batch))
+    export = jax.export.export(compile_steps(method, schedule, mesh), platforms=["tpu"])
+    exported = export(jax.tree.map(spec, state), batches, spec(state.step))
+    assert exported.nr_devices == 16
+    assert "all_reduce" in exported.mlir_module()
+
+
+@pytest.mark.parametrize("name", ["contrastive", "pcm by round"])
+def test_accumulating_gives_the_whole_batchs_gradient(name, corpus):
+    method, params, memory, batch = CASES[name](corpus, np.random.default_rng(0))
+    in_parts = replace(method, encoder=replace(method.encoder, accumulation=2))
+    results = [gradients_on(1, each, memory)(params, batch) for each in (method, in_parts)]
+    jax.tree.map(partial(np.testing.assert_allclose, atol=2e-5), *results)

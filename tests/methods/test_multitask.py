@@ -73,8 +73,8 @@ def test_learned_weights_are_the_inverse_noise_variances():
     memory = {"offsets": [0.0, 0.0], "weights": np.ones(2), "ridge": {}}
     start = jax.jit(method.init)(jax.random.key(0, impl="unsafe_rbg"), x)
     feed = shuffled(as_batch(x, labels), 128, seed=0)
-    state = train(method, Schedule(300, 0.03), start, lambda _: feed, seed=0, memory=memory).state
-    np.testing.assert_allclose(np.exp(-state.params["uncertainty"]), [4, 1], rtol=0.15)
+    trained = train(method, Schedule(300, 0.03), start, lambda _: feed, seed=0, memory=memory)
+    np.testing.assert_allclose(np.exp(-trained.weights["uncertainty"]), [4, 1], rtol=0.15)
 
 
 def test_a_pass_holds_each_labeled_row_once():
@@ -86,17 +86,19 @@ def test_a_pass_holds_each_labeled_row_once():
 
 def test_a_rare_task_goes_on_after_the_common_one_has_peaked():
     known = np.ones((50, 3), bool) & [True, True, False]
-    best, stops = BestRounds(known), []
+    best, stops = BestRounds(known, rounds := []), []
     for step in range(1, 11):
         losses = np.tile([abs(step - 2), abs(step - 7), 0], (50, 1))
-        stops.append(best.update(step, {"step": step}, losses))
+        rounds.append((step, {"step": step}, losses))
+        stops.append(best.all_past())
     kept = {snapshot.params["step"]: snapshot.shares.tolist() for snapshot in best.snapshots(1)}
     assert kept == {2: [1, 0, 0], 7: [0, 1, 0], 5.5: [0, 0, 1]}
     assert not any(stops)
 
 
 def test_training_stops_once_every_task_is_clearly_past_its_best():
-    best, noise = BestRounds(np.ones((100, 1), bool)), np.tile([[1.0], [-1.0]], (50, 1))
-    rounds = [0 * noise, noise + 0.05, noise + 1, noise + 1, noise + 1]
-    assert [best.update(i, {"w": i}, x) for i, x in enumerate(rounds)] == [False] * 4 + [True]
+    known, noise = np.ones((100, 1), bool), np.tile([[1.0], [-1.0]], (50, 1))
+    losses = [0 * noise, noise + 0.05, noise + 1, noise + 1, noise + 1]
+    best = BestRounds(known, rounds := [(i, {"w": i}, x) for i, x in enumerate(losses)])
+    assert [BestRounds(known, rounds[:n]).all_past() for n in range(1, 6)] == [False] * 4 + [True]
     assert best.snapshots(1)[0].params == {"w": 0.5}  # The second round is within the noise.

@@ -34,7 +34,7 @@ def test_mining_keeps_the_most_attended_whole_words(encoder):
     packed = pack(corpus.tokens, np.array([[1, 2]]), Layout(16, 2))
     received = np.array([[9, 9, 9, 9, 1, 3, 2, 0, 9, 9, 1, 9, 0, 0, 0, 0]])
     miner = WordMiner(corpus)
-    lists = spell(corpus, miner.lists(miner.salient(packed, received).values(), [0, 1]))
+    lists = spell(corpus, miner.lists(miner.salient(packed, received)[0], [0, 1]))
     assert list(map(sorted, lists)) == [["honey", "salad"], ["goal"]]
 
 

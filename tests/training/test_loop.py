@@ -32,16 +32,16 @@ def fit(schedule, **options):
 
 
 def test_it_finds_the_solution_and_reports_the_global_mean():
-    state, history = fit(Schedule(200, 0.2, steps_per_call=1))
-    np.testing.assert_allclose(state.weights["w"], [1, -2, 3], atol=1e-2)
-    assert history[0]["loss"] == pytest.approx((batch_at(0)[1][:7] ** 2).mean())
+    trained = fit(Schedule(200, 0.2, steps_per_call=1))
+    np.testing.assert_allclose(trained.weights["w"], [1, -2, 3], atol=1e-2)
+    assert trained.history[0]["loss"] == pytest.approx((batch_at(0)[1][:7] ** 2).mean())
 
 
 def test_scanning_rounds_and_devices_do_not_change_the_result():
-    plain = fit(Schedule(21, 0.1, steps_per_call=1), mesh=make_mesh(jax.devices()[:1])).state
-    scanned = fit(Schedule(21, 0.1, rounds=2), mesh=make_mesh(jax.devices()[:3])).state
-    assert scanned.step == 21
-    np.testing.assert_allclose(scanned.params["w"], plain.params["w"], atol=1e-5)
+    plain = fit(Schedule(21, 0.1, steps_per_call=1), mesh=make_mesh(jax.devices()[:1]))
+    scanned = fit(Schedule(21, 0.1, rounds=2), mesh=make_mesh(jax.devices()[:3]))
+    assert scanned.history[-1]["step"] == 21
+    np.testing.assert_allclose(scanned.weights["w"], plain.weights["w"], atol=1e-5)
 
 
 def test_the_same_step_runs_under_pmap():
@@ -50,7 +50,7 @@ def test_the_same_step_runs_under_pmap():
     state = jax.tree.map(lambda x: np.stack([x] * 4), init_state(schedule, START, {}, 0))
     for number in range(5):
         state, _ = step(state, tuple(x.reshape(4, 3, *x.shape[1:]) for x in batch_at(number)))
-    expected = fit(schedule).state
+    [expected] = fit(schedule, observe=jax.device_get).rounds
     for ours, theirs in zip(*map(jax.tree.leaves, (state, expected)), strict=True):
         np.testing.assert_allclose(np.asarray(ours)[3], theirs, rtol=1e-5)  # Adam's moments too.
 
@@ -62,27 +62,24 @@ def test_refresh_and_stop_run_between_rounds_without_a_recompile(compiles):
         seen.append((int(state.step), float(state.memory["shift"])))
         return {"shift": np.float32(state.step)}
 
-    options = {"memory": {"shift": np.float32(0)}, "stop": lambda state: state.step == 30}
-    state, _ = fit(Schedule(50, 0.11, rounds=5), refresh=refresh, **options)
+    options = {"memory": {"shift": np.float32(0)}, "stop": lambda rounds: len(rounds) == 4}
+    trained = fit(Schedule(50, 0.11, rounds=5), refresh=refresh, **options)
     assert seen == [(10, 0), (20, 10), (30, 20)]
-    assert state.step == 30
+    assert trained.history[-1]["step"] == 40
     assert len(compiles) == len(set(compiles))
 
 
 def test_the_average_is_the_mean_of_the_last_weights():
-    visited = []
     schedule = Schedule(10, 0.1, rounds=10, average_from=0.6)
-    state, _ = fit(schedule, stop=lambda state: visited.append(np.array(state.params["w"])))
-    np.testing.assert_allclose(
-        state.weights["w"], np.mean([*visited[6:], state.params["w"]], 0), atol=1e-6
-    )
+    trained = fit(schedule, observe=lambda state: np.array(state.params["w"]))
+    np.testing.assert_allclose(trained.weights["w"], np.mean(trained.rounds[6:], 0), atol=1e-6)
 
 
 def test_the_state_is_donated():
     schedule, mesh = Schedule(1, 0.1), make_mesh()
     state = replicate(init_state(schedule, START, {}, 0), mesh)
     batches = shard_rows(tuple(x[None] for x in batch_at(0)), mesh, axis=1)
-    compile_steps(LeastSquares(), schedule, mesh)(state, batches)
+    compile_steps(LeastSquares(), schedule, mesh)(state, batches, 0)
     assert state.params["w"].is_deleted()
 
 

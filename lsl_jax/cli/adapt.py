@@ -1,0 +1,145 @@
+"""The command of the adaptation job."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lsl_jax.cli.common import (
+    Accumulation,
+    EncoderName,
+    Encoding,
+    LabelColumn,
+    Seed,
+    numbers,
+    pairs,
+    print_results,
+)
+from lsl_jax.cli.training import Outcome
+from lsl_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from lsl_jax import DomainAdaptiveClassifier
+
+Names = list[str] | None
+
+
+def _print_shift(model: "DomainAdaptiveClassifier") -> None:
+    from lsl_jax.report.sections import shares_table, shift_facts
+
+    shift = model.shift_
+    names = ", ".join(row["name"] for row in shift["differences"])
+    shares = shares_table(shift, model.classes_.tolist())
+    print_results(shift_facts(shift, model.summary_) | {"Class shares": shares})
+    print_results({"What differs most": names, "Verdict": shift["advice"]})
+
+
+def train_adapt(
+    sources: Annotated[
+        list[Path], Argument(allow_dash=True, help="A file of labeled rows for each source domain.")
+    ],
+    target: Annotated[Path, Argument(allow_dash=True, help="A file of rows from the new domain.")],
+    method: Annotated[
+        str, Option(help="auto, source-only, reweight, dann, dann+reweight, cdan or self-train.")
+    ] = "auto",
+    labeled_target: Annotated[Path | None, Option(help="A few labeled rows of the target.")] = None,
+    class_prior: Annotated[
+        Names, Option(help="A class's share of the target, as NAME=SHARE. Repeat it.")
+    ] = None,
+    text_column: Annotated[
+        str | None,
+        Option(help="Learn from this column alone.", show_default="text, if there is one"),
+    ] = None,
+    table: Annotated[
+        bool, Option("--table", help="Learn from all columns, though one is named text.")
+    ] = False,
+    label_column: LabelColumn = "label",
+    domain_column: Annotated[str | None, Option(help="Names each source row's domain.")] = None,
+    ignore: Annotated[Names, Option(help="A column that is no input. May be repeated.")] = None,
+    kind: Annotated[
+        Names,
+        Option(help="COLUMN=KIND: number, category, id, list, date or text. May be repeated."),
+    ] = None,
+    encoder: EncoderName = None,
+    fine_tune: Annotated[
+        bool | None, Option("--fine-tune/--frozen", help="Whether to train the text encoder.")
+    ] = None,
+    effort: Annotated[str | None, Option(help="normal or thorough.")] = None,
+    reversal: Annotated[float | None, Option(help="A constant for the reversed gradient.")] = None,
+    steps: Annotated[int | None, Option(help="The number of updates.")] = None,
+    batch_size: Annotated[int | None, Option(help="Examples from each domain in a step.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The network's peak rate.")] = None,
+    accumulation: Accumulation = None,
+    max_length: Annotated[int | None, Option(help="The most tokens to read of a text.")] = None,
+    precision: Annotated[str, Option(help="auto, float32 or bfloat16.")] = "auto",
+    seed: Seed = 0,
+    encoding: Encoding = None,
+    verbose: bool = True,
+) -> Outcome:
+    """Fit a classifier for the target's rows from labeled sources, and print how they differ.
+
+    A label column in the target is never read.
+    """
+    import pandas as pd
+
+    from lsl_jax import DomainAdaptiveClassifier
+    from lsl_jax.data.names import find_column, fold
+    from lsl_jax.data.reading import read_table
+    from lsl_jax.estimators.domains import joined
+
+    files, unlabeled = (
+        [read_table(path, encoding) for path in sources],
+        read_table(target, encoding),
+    )
+    first, kinds = files[0], pairs(kind, "--kind", "zip=category")
+    kinds = {find_column(first, name, "--kind"): value for name, value in kinds.items()}
+    if text_column and (table or kinds or ignore):
+        raise InputError(
+            "--text-column leaves out all other columns; drop it or the table's options."
+        )
+    if not (table or kinds) and "text" in map(fold, first):
+        text_column = text_column or "text"
+    known = {fold(name) for file in (*files, unlabeled) for name in file}
+    for name in (name for name in ignore or [] if fold(name) not in known):
+        find_column(first, name, "--ignore")
+    unused = set(map(fold, [label_column, *filter(None, [domain_column]), *(ignore or [])]))
+
+    def rows(file: pd.DataFrame) -> pd.DataFrame:
+        if text_column:
+            return file[[find_column(file, text_column, "--text-column")]].set_axis(
+                ["text"], axis=1
+            )
+        return file.loc[:, ~file.columns.map(fold).isin(unused)]
+
+    def column(files: list[pd.DataFrame], name: str, option: str) -> pd.Series:
+        return pd.concat([file[find_column(file, name, option)] for file in files]).rename(None)
+
+    domains = pd.Series(map(str, sources)).repeat(list(map(len, files))) if files[1:] else None
+    few = None
+    if labeled_target is not None:
+        file = read_table(labeled_target, encoding)
+        few = rows(file), column([file], label_column, "--label-column")
+    model = DomainAdaptiveClassifier(
+        method=method,
+        encoder=encoder,
+        fine_tune=fine_tune,
+        effort=effort,
+        class_prior=numbers(class_prior, "--class-prior", "spam=0.3") or None,
+        columns=kinds or None,
+        reversal=reversal,
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        accumulation=accumulation,
+        max_length=max_length,
+        precision=precision,
+        seed=seed,
+        verbose=verbose,
+    ).fit(
+        joined({f"source {n}": rows(file) for n, file in enumerate(files, 1)}),
+        column(files, label_column, "--label-column"),
+        rows(unlabeled),
+        labeled_target=few,
+        domains=column(files, domain_column, "--domain-column") if domain_column else domains,
+    )
+    return Outcome(model, _print_shift)

@@ -1,0 +1,221 @@
+"""The estimator for labels that come from another topic, site or period."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from lsl_jax.data.names import fold
+from lsl_jax.errors import InputError
+from lsl_jax.estimators.adapt_problem import Posed, pose
+from lsl_jax.estimators.adapt_settings import check_settings, choose
+from lsl_jax.estimators.classifier import Classifier
+from lsl_jax.estimators.domains import later_rows
+from lsl_jax.estimators.folder import Saved
+from lsl_jax.estimators.labels import class_array
+from lsl_jax.estimators.tables import as_mapping
+from lsl_jax.recipes.adapt import fit_adapted
+from lsl_jax.recipes.encoder import Encoder, default_encoder
+from lsl_jax.recipes.serving import Serving, serve_adapted
+from lsl_jax.recipes.shift_report import shift_report
+from lsl_jax.recipes.view_heads import Heads
+from lsl_jax.recipes.viewer import Viewer
+from lsl_jax.training.progress import note, showing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lsl_jax.report.page import Section
+
+
+class DomainAdaptiveClassifier(Classifier):
+    """A classifier for a target domain, from its unlabeled rows and the labeled ones of a source.
+
+    Rows are texts, an array, a sparse matrix, or a DataFrame with categories and missing cells. A
+    setting that would do nothing is an error. None leaves the choice to the fit.
+
+    Args:
+        method: `auto`, `source-only`, `reweight`, `dann`, `dann+reweight`, `cdan` or `self-train`.
+        encoder: For texts, a Hugging Face name or a folder.
+        fine_tune: Whether to train the text encoder. By default yes, from 100 labeled texts on.
+        effort: `thorough` trains three times as long, and `auto` then self-trains the network too.
+        class_prior: The classes' shares of the target, as a mapping or in the order of `classes_`.
+        columns: Kinds for a DataFrame's columns in place of the inferred ones, or `ignore`.
+        reversal: A constant factor on the reversed gradient. By default it rises from 0 to 1.
+        steps, learning_rate: The network's.
+        batch_size: The mean number of examples from each domain in a step.
+        accumulation: Train the encoder on a step's texts in this many parts, to save memory.
+        max_length: The most tokens for the encoder to read of a text.
+        precision: `float32` or `bfloat16` matrix products in the encoder, or `auto` for the faster.
+        verbose: Show progress on standard error.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        shift_: How the domains differ, and a `verdict` on whether to trust the result.
+        history_: The network's losses, every few steps.
+        summary_: What the fit found, including why `auto` kept the source's model if it did.
+    """
+
+    kind = "adapt"
+
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        encoder: str | os.PathLike[str] | None = None,
+        fine_tune: bool | None = None,
+        effort: str | None = None,
+        class_prior: Any = None,
+        columns: Mapping[str, str] | None = None,
+        reversal: float | None = None,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        accumulation: int | None = None,
+        max_length: int | None = None,
+        precision: str = "auto",
+        seed: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.encoder = encoder
+        self.fine_tune = fine_tune
+        self.effort = effort
+        self.class_prior = class_prior
+        self.columns = columns
+        self.reversal = reversal
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.accumulation = accumulation
+        self.max_length = max_length
+        self.precision = precision
+        self.seed = seed
+        self.verbose = verbose
+
+    def fit(
+        self,
+        source: Any,
+        labels: Any,
+        target: Any = None,
+        *,
+        labeled_target: Any = None,
+        domains: Any = None,
+    ) -> Self:
+        """Learn from the labeled `source` for the unlabeled `target`.
+
+        A label column in either table is dropped, and never read.
+
+        Args:
+            labeled_target: A pair `(rows, labels)` from the target, which weigh more than the rest.
+            domains: With several sources, the one that each source row is from.
+        """
+        settings = self.get_params()
+        check_settings(settings)
+        kinds = as_mapping(self.columns, "columns")
+        posed = pose(source, labels, target, labeled_target, domains, kinds, self.seed)
+        problem, choices = posed.problem, choose(settings, posed)
+        with showing(self.verbose):
+            _announce(posed)
+            encoder = None
+            if (texts := problem.rows.texts) is not None:
+                name = self.encoder or default_encoder(texts)
+                encoder = Encoder.load(name, self.max_length, self.precision)
+                encoder = replace(encoder, accumulation=self.accumulation or 1)
+                note(f"Encoder: {encoder.name}")
+            self._declare(posed.hashes, encoder)
+            start = Viewer.fit(problem.rows, posed.columns, problem.is_target, encoder)
+            adapted = fit_adapted(problem, choices, *start)
+        self.viewer_, self.heads_ = adapted.viewer, adapted.heads
+        self.classes_, self.history_ = class_array(posed.classes), adapted.history
+        self.shift_ = shift_report(problem, adapted, posed.sources)
+        self.summary_ = adapted.findings | {"data_hashes": posed.hashes}
+        if encoder:
+            cut = int(encoder.tokenize(texts).truncated.sum())
+            self.summary_ |= {"encoder": encoder.name, "truncated": cut}
+        if self.shift_["verdict"] == "too far apart":
+            warnings.warn(self.shift_["advice"], stacklevel=2)
+        return self
+
+    def predict_proba(self, rows: Any) -> np.ndarray:
+        """`[rows, classes]` probabilities, in the order of `classes_`."""
+        check_is_fitted(self)
+        parsed = later_rows(rows, self.viewer_)
+        if not parsed.size:
+            return np.zeros((0, len(self.classes_)))
+        with showing(self.verbose):
+            return softmax(self.heads_(self.viewer_(parsed)).astype(float), axis=1)
+
+    def _inputs(self, table: pd.DataFrame, text_column: str) -> Any:
+        if not self.viewer_.columns and self.viewer_.width is None:
+            return super()._inputs(table, text_column)
+        if text_column != "text":
+            raise InputError("--text-column does nothing, as this model reads a table; drop it.")
+        return table if self.viewer_.columns else table.loc[:, table.columns.map(fold) != "label"]
+
+    def plot_shift(self) -> "Figure":
+        """The features before and after the fit, by domain and by class."""
+        from lsl_jax.report.plots import plot_shift
+
+        check_is_fitted(self)
+        return plot_shift(self.shift_["map"], self.classes_.tolist())
+
+    def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]":
+        from lsl_jax.report.sections import adaptation_sections
+
+        classes = self.classes_.tolist()
+        return adaptation_sections(self.shift_, self.summary_, self.history_, classes, results)
+
+    @property
+    def text_encoder(self) -> Encoder | None:
+        return self.viewer_.encoder
+
+    def _serving(self) -> Serving:
+        return serve_adapted(self.viewer_, self.heads_, lambda x: later_rows(x, self.viewer_))
+
+    def to_saved(self) -> Saved:
+        viewer, arrays, tokenizer = self.viewer_.export()
+        config = {
+            "settings": self._saved_settings(),
+            "classes": self.classes_.tolist(),
+            "summary": self.summary_,
+            "shift": self.shift_,
+            "history": self.history_,
+            "viewer": viewer,
+            "views": list(self.heads_.kernels),
+        }
+        return Saved(config, arrays | {"heads": self.heads_._asdict()}, tokenizer)
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> Self:
+        config, heads = saved.config, saved.arrays["heads"]
+        model = cls._with_settings(config["settings"])
+        model.viewer_ = Viewer.restore(config["viewer"], saved.arrays, saved.tokenizer)
+        model.heads_ = Heads({n: heads["kernels"][n] for n in config["views"]}, heads["bias"])
+        model.classes_, model.shift_ = class_array(config["classes"]), config["shift"]
+        model.summary_, model.history_ = config["summary"], config["history"]
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.string = inputs.sparse = inputs.allow_nan = inputs.categorical = True
+        return tags
+
+
+def _announce(posed: Posed) -> None:
+    problem = posed.problem
+    note(
+        f"{len(problem.labels):,} labeled rows in {problem.classes} classes, and "
+        f"{len(problem.unlabeled):,} unlabeled from the target."
+    )
+    kinds = pd.Series(map(str, posed.columns.values()), list(posed.columns), "str")
+    for kind, names in kinds.groupby(kinds, sort=False).groups.items():
+        note(f"Read as {kind}: {', '.join(map(repr, names[:12]))}{', ...' * (len(names) > 12)}")

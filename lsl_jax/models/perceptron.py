@@ -1,0 +1,34 @@
+"""An encoder for rows of fixed features, dense and sparse."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from lsl_jax.models.dropout import dropout
+
+
+class Perceptron(nn.Module):
+    """Two hidden layers over `dense[rows, n]` and, if `sparse` is not 0, `columns` and `values`.
+
+    Those hold each row's nonzero entries, among `sparse` columns. The first layer's weights have
+    unit variance, as suits rows of about unit length.
+    """
+
+    sparse: int = 0
+    width: int = 128
+    outputs: int = 64
+    dropout: float = 0.2
+
+    @nn.compact
+    def __call__(self, inputs: Mapping[str, Array], row_keys: Array | None = None) -> Array:
+        start = nn.initializers.normal(1.0)
+        x = self.param("bias", nn.initializers.normal(0.5), (self.width,))
+        if "dense" in inputs:
+            x += nn.Dense(self.width, False, kernel_init=start, name="dense")(inputs["dense"])
+        if self.sparse:
+            table = jnp.asarray(self.param("kernel", start, (self.sparse, self.width)))
+            x += jnp.einsum("rn,rnw->rw", inputs["values"], table[inputs["columns"]])
+        x = dropout(nn.relu(x), self.dropout, row_keys)
+        return jnp.tanh(nn.Dense(self.outputs, name="out")(x))

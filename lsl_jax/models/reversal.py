@@ -1,0 +1,28 @@
+"""The gradient reversal layer of Ganin et al. (JMLR 2016)."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+Tree = TypeVar("Tree")
+
+
+@jax.custom_vjp
+def gradient_reversal(x: Tree, scale: ArrayLike = 1.0) -> Tree:
+    """The identity on any pytree, whose gradient is multiplied by `-scale` on the way back.
+
+    `scale` may be traced, so a schedule for it never recompiles. It gets no gradient.
+    """
+    return x
+
+
+def _backward(scale: jax.Array, cotangent: Any) -> tuple[Any, None]:
+    def reverse(leaf: Any) -> Any:
+        return leaf if leaf.dtype == jax.dtypes.float0 else (-scale * leaf).astype(leaf.dtype)
+
+    return jax.tree.map(reverse, cotangent), None
+
+
+gradient_reversal.defvjp(lambda x, scale: (x, jnp.asarray(scale)), _backward)

@@ -1,0 +1,53 @@
+"""A few hundred rows of many features, as points on a plane."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from lsl_jax.data.matrices import Matrix
+from lsl_jax.data.packing import Layout
+from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.finetuning import Fitted
+from lsl_jax.recipes.passes import packed_batches, per_text, shared_pass
+
+_MOST_COLUMNS, _LABELED_POINTS, _POOL_POINTS = 4000, 200, 400
+
+
+def plane(parts: list[Matrix]) -> list[list[float]]:
+    """The first two principal components of some matrices side by side, which count alike."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, sparse.csr_array):
+            common = np.argsort(-np.bincount(part.indices, minlength=1), kind="stable")
+            part = part[:, common[:_MOST_COLUMNS]].toarray()
+        part = part - part.mean(axis=0)
+        blocks.append(part / (np.sqrt(part.var(axis=0).sum()) + 1e-9))
+    left, sizes, _ = randomized_svd(np.hstack(blocks), 2, random_state=0)
+    return np.pad(left * sizes, [(0, 0), (0, 2 - len(sizes))]).astype(float).round(3).tolist()
+
+
+def pool_map(corpus: Corpus, fitted: Fitted) -> dict[str, Any]:
+    """Some labeled texts and then some of the pool, with their places and predicted classes."""
+    labeled = np.sort(np.random.default_rng(0).permutation(corpus.labeled)[:_LABELED_POINTS])
+    texts = np.append(labeled, corpus.pool[:_POOL_POINTS])
+
+    def read(part: np.ndarray) -> list[np.ndarray]:
+        layout = Layout.fitting(corpus.tokens.lengths, fitted.slots)
+        batches, constants = (
+            packed_batches(corpus.tokens, part, layout),
+            (fitted.params, fitted.memory),
+        )
+        outputs = per_text(fitted.method.predict, constants, batches, part)
+        return [outputs.vectors, outputs.logits]
+
+    if fitted.seen:
+        vectors, logits = (x[texts[texts < len(x)]] for x in fitted.seen)
+    else:
+        vectors, logits = shared_pass(read, texts)
+    return {
+        "points": plane([vectors]),
+        "labels": corpus.labels[labeled].tolist(),
+        "predicted": logits.argmax(axis=1).tolist(),
+    }

@@ -1,0 +1,168 @@
+"""What the report says about each kind of model. `results` are those of `evaluate_table`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from lsl_jax.recipes.probe import Matching
+from lsl_jax.report import plots
+from lsl_jax.report.page import Section, Shaded
+from lsl_jax.report.shading import shaded_rows
+
+Values = dict[str, Any]
+_WORDS_SHOWN = 12
+
+
+def _named(values: Values, names: dict[str, str]) -> Values:
+    return {shown: values[name] for name, shown in names.items() if values.get(name) is not None}
+
+
+def _test_sections(results: Values | None, classes: list[Any]) -> Iterator[Section]:
+    if results is None:
+        return
+    names = {
+        "rows": "Rows",
+        "accuracy": "Accuracy",
+        "macro_f1": "Macro F1",
+        "ece": "Calibration error (ECE)",
+        "unknown_labels": "Rows of a class that the model lacks",
+    }
+    details = results["details"]
+    yield Section("Test results", facts=_named(results, names), table=results["classes"])
+    figure = plots.plot_confusion(details["truth"], details["predicted"], classes)
+    yield Section("Confusion matrix", "On the test rows.", figure=figure)
+
+
+def _curves(history: list[Values]) -> Iterator[Section]:
+    if history:
+        yield Section("Training curves", figure=plots.plot_curves(history))
+
+
+def _shaded(matching: Matching, label: Any) -> Shaded:
+    assert matching.probabilities is not None
+    caption = f"Predicted {matching.classes[0]} ({matching.probabilities[0]:.0%})"
+    _, shades = next(shaded_rows(matching, 1))
+    tokens = list(zip(matching.tokens, shades.tolist(), strict=True))
+    return Shaded(caption if label is None else f"{caption}, labeled {label}", tokens)
+
+
+def few_label_sections(
+    summary: Values,
+    history: list[Values],
+    classes: list[Any],
+    words: dict[str, dict[Any, list[str]]] | None,
+    examples: list[tuple[Matching, Any]],
+    results: Values | None,
+) -> list[Section]:
+    names = {
+        "encoder": "Encoder",
+        "labeled": "Labeled texts",
+        "unlabeled": "Distinct unlabeled texts",
+        "pool": "Of those, used",
+        "truncated": "Long texts that lost their middle",
+        "expected_accuracy": "Accuracy to expect, roughly, from held-out labels",
+    }
+    facts = _named(summary, names) | {"Classes": len(classes)}
+    facts |= {f"Trust in the stage: {k}": v for k, v in summary.get("trust", {}).items()}
+    sections = [
+        Section("The fit", facts=facts),
+        *_test_sections(results, classes),
+        *_curves(history),
+    ]
+    if rates := summary.get("held_out_pass_rates") or [r for r in history if "pass_rate" in r]:
+        text = "The share of unlabeled texts that the model is sure enough of to learn from."
+        sections.append(Section("The gate", text, figure=plots.plot_pass_rate(rates)))
+    if words:
+        table = {
+            label: {when: ", ".join(lists[label][:_WORDS_SHOWN]) for when, lists in words.items()}
+            for label in classes
+        }
+        text = "The words that stood for each class at the start of PCM and at its end."
+        sections.append(Section("Class words", text, table=table))
+    if pool := summary.get("map"):
+        text = "A sample by predicted class, in two principal components. Diamonds are labeled."
+        sections.append(Section("Map of the pool", text, figure=plots.plot_pool(pool, classes)))
+    if examples:
+        text = "Each token is shaded by its attention to the predicted class."
+        sections.append(Section("Examples", text, examples=[_shaded(*pair) for pair in examples]))
+    if pool and results is None:
+        text = (
+            "On labeled texts, which the model has learned, so an error hints at a wrong label. "
+            "For new texts, run lsl-jax evaluate with --report."
+        )
+        figure = plots.plot_confusion(
+            pool["labels"], pool["predicted"][: len(pool["labels"])], classes
+        )
+        sections.append(Section("Confusion matrix", text, figure=figure))
+    return sections
+
+
+def shift_facts(shift: Values, summary: Values) -> Values:
+    names = {
+        "source_rows": "Source rows",
+        "target_rows": "Target rows",
+        "auc": "Domain AUC (0.5 is alike, 1 is apart)",
+        "auc_after": "Domain AUC in the learned features",
+        "effective_sample_size": "Effective size of the source, if reweighted",
+        "source_accuracy": "Accuracy on held-out source rows",
+        "kept_source_model": "The source's model was kept, as",
+    }
+    facts, sources = _named(shift | summary, names), shift["auc_by_source"]
+    return facts | {
+        f"Domain AUC of {name}": auc for name, auc in sources.items() if len(sources) > 1
+    }
+
+
+def shares_table(shift: Values, classes: list[Any]) -> dict[Any, Values]:
+    return pd.DataFrame(shift["class_shares"], classes).to_dict("index")
+
+
+def adaptation_sections(
+    shift: Values,
+    summary: Values,
+    history: list[Values],
+    classes: list[Any],
+    results: Values | None,
+) -> list[Section]:
+    alarming = shift["verdict"] == "too far apart"
+    return [
+        Section("The shift", shift["advice"], shift_facts(shift, summary), alarming=alarming),
+        *_test_sections(results, classes),
+        Section(
+            "Class shares",
+            "In the source; as estimated for the target; and as the model predicts there.",
+            table=shares_table(shift, classes),
+        ),
+        Section("What differs most", figure=plots.plot_differences(shift["differences"])),
+        Section(
+            "Before and after",
+            "Two principal components of the plain features, and of what the final model reads and "
+            "predicts. The target's classes are predicted ones.",
+            figure=plots.plot_shift(shift["map"], classes),
+        ),
+        *_curves(history),
+    ]
+
+
+def multitask_sections(
+    summary: Values, tasks: dict[str, str], columns: dict[str, str], results: Values | None
+) -> list[Section]:
+    sections = [
+        Section("Tasks", facts=tasks),
+        Section("Validation results", f"Split {summary['split']}.", table=summary["validation"]),
+    ]
+    curves, gates, rows = summary.get("calibration"), summary["utilization"], "validation"
+    if results:
+        sections.append(Section("Test results", table=results["tasks"]))
+        curves, gates, rows = results["details"], results["expert_utilization"], "test"
+    if curves:
+        text = f"On the {rows} rows, in bins of equal size. Calibrated points lie on the gray line."
+        sections.append(Section("Calibration", text, figure=plots.plot_calibration(curves)))
+    utilization = plots.plot_utilization(pd.DataFrame.from_dict(gates, "index"))
+    return [
+        *sections,
+        Section("Expert utilization", f"On the {rows} rows.", figure=utilization),
+        Section("Validation loss", figure=plots.plot_task_curves(summary["history"])),
+        Section("Columns", facts=columns),
+    ]

@@ -1,0 +1,106 @@
+"""Several hosts on JAX's distributed runtime. With one host, each function here does nothing."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.serialization import msgpack_restore, msgpack_serialize
+from jax.experimental.multihost_utils import broadcast_one_to_all, process_allgather
+
+from lsl_jax.errors import InputError, check_integer
+
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_PATIENCE: dict[str, Any] = {"heartbeat_timeout_seconds": 30, "shutdown_timeout_seconds": 120}
+
+
+def in_cluster() -> bool:
+    """Whether this is one of several tasks of a Slurm step, or a host with TPU chips."""
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        return True
+    chips = [*Path("/dev").glob("accel[0-9]*"), *Path("/dev/vfio").glob("[0-9]*")]
+    wanted = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
+    return bool(chips) and wanted and find_spec("libtpu") is not None
+
+
+def start_hosts(
+    coordinator: str | None = None, hosts: int | None = None, host: int | None = None
+) -> None:
+    """Join the other hosts. Call it on each, before JAX computes anything.
+
+    Without arguments they are found in the TPU or Slurm environment, if there is one.
+
+    Args:
+        coordinator: `address:port` of host 0.
+        hosts: How many there are.
+        host: Which this one is, from 0.
+    """
+    if (coordinator, hosts, host) == (None, None, None):
+        if in_cluster() and not jax.distributed.is_initialized():
+            jax.distributed.initialize(**_PATIENCE)
+        return
+    if coordinator is None or hosts is None or host is None:
+        raise InputError("Give the coordinator, the number of hosts and this host's number.")
+    check_integer("hosts", hosts, 1)
+    if host not in range(hosts):
+        raise InputError(f"host is {host}; give a number from 0 to {hosts - 1}.")
+    address, _, port = coordinator.rpartition(":")
+    if not (address and port.isdigit()):
+        raise InputError(f"coordinator is {coordinator!r}; give host 0's address:port.")
+    jax.distributed.initialize(
+        coordinator,
+        hosts,
+        host,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator if address in _LOOPBACK else None,
+        **_PATIENCE,
+    )
+
+
+def several_hosts() -> bool:
+    return jax.distributed.is_initialized() and jax.process_count() > 1
+
+
+def is_first_host() -> bool:
+    """Whether this is the host that logs and writes files."""
+    return not several_hosts() or jax.process_index() == 0
+
+
+def own_rows(rows: np.ndarray) -> np.ndarray:
+    """This host's share of a global batch's rows, which zeros pad until the devices divide them."""
+    if not several_hosts():
+        return rows
+    padding = [(0, -len(rows) % jax.device_count())] + [(0, 0)] * (rows.ndim - 1)
+    return np.split(np.pad(rows, padding), jax.process_count())[jax.process_index()]
+
+
+def spread(function: Callable[[np.ndarray], Any], members: np.ndarray) -> Any:
+    """`function(members)`, a tree of arrays with a row for each member. Each host does a share."""
+    if not several_hosts():
+        return function(members)
+    parts = np.array_split(members, jax.process_count())
+    own, most = parts[jax.process_index()], len(parts[0])
+    rows = function(own if len(own) else members[:1])
+    padded = jax.tree.map(lambda x: np.resize(x, (most, *x.shape[1:])), rows)
+    return jax.tree.map(
+        lambda x: np.concatenate([x[i, : len(part)] for i, part in enumerate(parts)]),
+        process_allgather(padded),
+    )
+
+
+def from_first_host(value: Any) -> Any:
+    """Host 0's nested dicts and lists of arrays, strings and numbers, on every host."""
+    if not several_hosts():
+        return value
+    data = np.frombuffer(msgpack_serialize(value), np.uint8)
+    high, low = broadcast_one_to_all(np.array(divmod(len(data), 2**30))).tolist()
+    data = broadcast_one_to_all(data if is_first_host() else np.zeros(high * 2**30 + low, np.uint8))
+    return msgpack_restore(data.astype(np.uint8).tobytes())
+
+
+def largest(number: int) -> int:
+    """The largest of the hosts' numbers."""
+    return int(process_allgather(np.int32(number)).max()) if several_hosts() else number

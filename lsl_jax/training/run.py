@@ -1,0 +1,195 @@
+"""A run that can stop and go on: its stages, its checkpoints, and the signals that stop it.
+
+A fit is deterministic, so it resumes by running again. Each costly stage that has finished returns
+its saved result at once, and the stage that was under way starts from its saved progress.
+"""
+
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar
+
+from lsl_jax.errors import InputError, Stopped, TrainingError, check_number
+from lsl_jax.training.checkpoints import Checkpoints
+from lsl_jax.training.hosts import from_first_host, is_first_host, largest, several_hosts
+from lsl_jax.training.metrics import MetricsLog
+from lsl_jax.training.progress import note
+
+T = TypeVar("T")
+Place = str | os.PathLike[str] | None
+
+_current: ContextVar["Run | None"] = ContextVar("run", default=None)
+
+
+class Run:
+    """Makes the fits inside a `with` block resumable, and logs their metrics.
+
+    If the block ends without an error its checkpoint is removed, so save the model inside it.
+
+    Args:
+        checkpoints: A local or `gs://` folder. A checkpoint is written in the background at
+            intervals, on SIGTERM or Ctrl-C, and when training diverges.
+        every: The seconds between checkpoints.
+        restart: Discard a checkpoint that is there, in place of going on from it.
+        metrics: A JSON Lines file to write.
+        tensorboard: A folder for TensorBoard's event files.
+    """
+
+    def __init__(
+        self,
+        checkpoints: Place = None,
+        *,
+        every: float = 60.0,
+        restart: bool = False,
+        metrics: Place = None,
+        tensorboard: Place = None,
+    ) -> None:
+        self._every = check_number("The checkpoint interval", every, lambda x: x >= 0, "from 0")
+        self._store = None if checkpoints is None else Checkpoints(checkpoints)
+        self._restart = restart
+        self.log = MetricsLog(metrics, tensorboard)
+
+    def __enter__(self) -> Self:
+        if self._store and self._restart:
+            self._store.clear()
+        saved = (self._store and self._store.load()) or {}
+        self._results: list[Any] = saved.get("results", [])
+        self._resumed = (len(self._results), saved.get("progress"))
+        self.log.records = saved.get("metrics", [])
+        self._next, self._saved_at, self._signal = 0, time.monotonic(), 0
+        self._inside = self._unsaved = self._holding = False
+        self._progress: tuple[int, Callable[[], Any]] = (-1, dict)
+
+        self._undo = ExitStack()
+        self._undo.callback(_current.reset, _current.set(self))
+        self._undo.callback(self.log.close)
+        if self._store and threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before = signal.signal(number, self._on_signal)
+                self._undo.callback(signal.signal, number, before or signal.SIG_DFL)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._undo:
+            if self._store is None:
+                return
+            whole = not self._holding and not isinstance(error, InputError)
+            self._holding = True
+            if error is None:
+                self._store.clear()
+                return
+            if whole:
+                self._save()
+            self._store.wait()
+            if isinstance(error, Stopped | TrainingError) and self._store.exists:
+                error.add_note(f"The last good state is in {self._store.folder}.")
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        """Stop now, unless the state is with the devices or other hosts must stop too."""
+        repeated, self._signal = self._signal, number
+        if repeated or not (self._holding or several_hosts()):
+            raise Stopped(number)
+
+    def _save(self) -> None:
+        if not (self._store and self._unsaved and is_first_host()):
+            return
+        place, snapshot = self._progress
+        progress = snapshot() if place == len(self._results) else None
+        self._store.save(
+            {"results": self._results, "progress": progress, "metrics": self.log.records}
+        )
+        self._unsaved, self._saved_at = False, time.monotonic()
+
+    def stage(self, compute: Callable[[], T], costly: bool = True) -> T:
+        if self._store is None or self._inside:
+            return compute()
+        if self._next == len(self._results):
+            self._inside = True
+            try:
+                self._results.append(compute())
+                self._unsaved |= costly
+            finally:
+                self._inside = False
+            if costly:
+                self._progress = (-1, dict)
+                self.pause()
+        self._next += 1
+        return self._results[self._next - 1]
+
+    def saved_progress(self) -> Any:
+        """What `release` was last given in the stage under way, if the run stopped in it."""
+        place, progress = self._resumed
+        if place != self._next:
+            return None
+        self._resumed = (-1, None)
+        return progress
+
+    def hold(self) -> None:
+        """The state is about to be donated, and cannot be saved until `release`."""
+        self._holding = True
+
+    def release(self, snapshot: Callable[[], Any]) -> None:
+        """`snapshot()` gives the progress of the stage under way, until the next `hold`."""
+        self._progress, self._unsaved = (self._next, snapshot), True
+        self._holding = False
+
+    def pause(self) -> None:
+        """Save if it is time to, and stop if any host got a signal. All hosts must call it."""
+        if self._store is None:
+            return
+        if number := largest(self._signal):
+            raise Stopped(number)
+        if not self._store.busy:
+            self._store.wait()
+            if time.monotonic() - self._saved_at >= self._every:
+                self._save()
+
+    def check(self, facts: dict[str, Any]) -> None:
+        resuming = self._store is not None and self._next < len(self._results)
+        if changed := _differences(self.stage(lambda: facts, costly=False), facts):
+            assert self._store is not None
+            raise InputError(
+                f"The checkpoint in {self._store.folder} is of a fit that differs in: {changed}. "
+                "Undo the change, or start over with --restart (in Python, restart=True)."
+            )
+        if resuming and self._next == 1:
+            note("Going on from the last checkpoint.")
+
+
+def _differences(ours: Any, theirs: dict[str, Any]) -> str:
+    if not isinstance(ours, dict):
+        return "its stages"
+    return ", ".join(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+
+
+def current_run() -> Run:
+    """The run of the enclosing `with` block, or else one that keeps nothing."""
+    if run := _current.get():
+        return run
+    with Run() as run:
+        return run
+
+
+def stage(compute: Callable[[], T]) -> T:
+    """`compute()`, or its saved result: nested dicts and lists of NumPy arrays and JSON values.
+
+    The result must not be changed in place. Within another stage, this is a plain call.
+    """
+    return current_run().stage(compute)
+
+
+def declare(facts: dict[str, Any]) -> None:
+    """Refuse a checkpoint, or another host, whose settings or data differ from these."""
+    facts = json.loads(json.dumps(facts))
+    changed = _differences(json.loads(from_first_host(json.dumps(facts))), facts)
+    if largest(bool(changed)):
+        raise InputError(
+            f"The hosts differ in {changed or 'their settings or data'}; give each the same "
+            "command and the same files."
+        )
+    current_run().check(facts)

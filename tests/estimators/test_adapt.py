@@ -1,0 +1,195 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from lsl_jax import DomainAdaptiveClassifier, InputError, load
+from lsl_jax.recipes.adapt import METHODS
+from tests.tables import as_strings, make_table
+from tests.toy import make_blobs, make_moons, make_texts
+
+pytestmark = [
+    pytest.mark.usefixtures("one_device"),
+    pytest.mark.filterwarnings("ignore:The domains"),
+]
+SOURCE, LABELS = make_blobs([0.5, 0.5], 90)
+TARGET = make_blobs([0.5, 0.5], 60, seed=1)[0] + 0.5
+
+
+def accuracy(method, source, target, **settings):
+    model = DomainAdaptiveClassifier(method=method, **settings).fit(*source, target=target[0])
+    return model.score(*target)
+
+
+def with_shortcut(rows, seed, works):
+    """A further column gives the class away in the source, and is far off in the target."""
+    points, labels = make_blobs([0.5, 0.5], rows, seed, width=3, apart=4)
+    points[:, 2] = 0.3 * points[:, 2] + (4 * labels if works else 8)
+    return points, labels
+
+
+def test_an_adversary_removes_a_shortcut_that_only_the_source_has():
+    source, target = with_shortcut(400, 0, True), with_shortcut(400, 1, False)
+    assert accuracy("source-only", source, target) < 0.75
+    for method in ("dann", "dann+reweight", "cdan"):
+        assert accuracy(method, source, target) > 0.9, method
+
+
+def test_adapting_follows_the_moons_as_they_turn():
+    source, target = make_moons(400), make_moons(400, 35, seed=1)
+    plain = accuracy("source-only", source, target)
+    assert min(accuracy(method, source, target) for method in ("auto", "dann")) > plain + 0.01
+
+
+def test_reweighting_fits_the_part_of_the_source_that_is_like_the_target():
+    rng = np.random.default_rng(0)
+    x = [rng.normal([mean, 0], [spread, 1], (99, 2)) for mean, spread in ((-0.3, 1), (1, 0.3))]
+    source, target = ((points, points[:, 1] > points[:, 0] ** 2 - 1.5) for points in x)
+    assert accuracy("reweight", source, target) >= accuracy("source-only", source, target) + 0.03
+
+
+@pytest.mark.parametrize("shares", [[0.15, 0.85], [0.7, 0.2, 0.1]])
+def test_auto_finds_new_class_shares_and_gains_by_them(shares):
+    even = [1 / len(shares)] * len(shares)
+    source, target = make_blobs(even, 900, apart=2.2), make_blobs(shares, 1500, seed=1, apart=2.2)
+    model = DomainAdaptiveClassifier().fit(*source, target=target[0])
+    np.testing.assert_allclose(model.shift_["class_shares"]["estimated"], shares, atol=0.08)
+    assert model.score(*target) > accuracy("source-only", source, target) + 0.02
+
+
+def test_given_class_shares_are_met():
+    model = DomainAdaptiveClassifier(class_prior={1: 1, 0: 4}).fit(SOURCE, LABELS, TARGET)
+    np.testing.assert_allclose(model.predict_proba(TARGET).mean(0), [0.8, 0.2], atol=0.01)
+
+
+def test_auto_keeps_the_source_model_where_there_is_nothing_to_adapt_to():
+    alike, plain = (
+        make_blobs([0.5, 0.5], 300, seed=1)[0],
+        DomainAdaptiveClassifier(method="source-only"),
+    )
+    for target, reason in ((alike, "alike"), (TARGET[:5], "too few")):
+        model = DomainAdaptiveClassifier().fit(SOURCE, LABELS, target)
+        assert reason in model.summary_["kept_source_model"]
+        expected = plain.fit(SOURCE, LABELS, target).predict_proba(alike)
+        np.testing.assert_allclose(model.predict_proba(alike), expected, atol=0.03)
+
+
+def test_auto_does_no_harm_where_the_targets_clusters_cut_across_the_classes():
+    source, (points, labels) = make_blobs([0.5, 0.5], 99), make_blobs([0.5, 0.5], 600, seed=1)
+    points[:, 2] += 5 * np.sign(points[:, 3])
+    target = points, labels
+    assert accuracy("auto", source, target) > accuracy("source-only", source, target) - 0.01
+
+
+def test_the_report_names_what_differs_and_warns_of_distant_domains():
+    source, target = (pd.DataFrame(x, columns=list("abcdef")) for x in (SOURCE, TARGET - 0.5))
+    with pytest.warns(UserWarning, match="too far apart"):
+        model = DomainAdaptiveClassifier().fit(source, LABELS, target.assign(a=target.a + 30))
+    assert model.shift_["auc"] > 0.99
+    assert model.shift_["differences"][0]["name"] == "a"
+    assert model.shift_["differences"][0]["difference"] > 3
+    assert [axes.get_title() for axes in model.plot_shift().axes][1] == "After, by domain"
+
+
+def test_labeled_target_rows_teach_what_the_source_cannot():
+    points = make_blobs([1], 400, seed=3)[0] + np.eye(6)[5] * 6
+    source, labels = np.where(np.arange(6) == 2, 0, SOURCE), (points[:, 2] > 0).astype(int)
+    model = DomainAdaptiveClassifier().fit(
+        source[:60], LABELS[:60], points[30:], labeled_target=(points[:30], labels[:30])
+    )
+    assert model.score(points[30:], labels[30:]) > 0.75
+
+
+def test_several_sources_each_get_a_distance_and_a_domain_of_their_own():
+    source, names = np.vstack([SOURCE + 0.5, SOURCE + 4]), ["near"] * 90 + ["far"] * 90
+    model = DomainAdaptiveClassifier(method="dann").fit(
+        source, [*LABELS] * 2, TARGET, domains=names
+    )
+    assert model.shift_["auc_by_source"]["near"] < 0.7 < 0.95 < model.shift_["auc_by_source"]["far"]
+    assert model.score(TARGET, make_blobs([0.5, 0.5], 60, seed=1)[1]) > 0.8
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_texts_with_a_frozen_encoder(method, tiny_encoder):
+    (texts, labels), source = make_texts(20, seed=1), make_texts(20)
+    target = [text + " 7 today" for text in texts], labels
+    assert accuracy(method, source, target, encoder=tiny_encoder, fine_tune=False) > 0.9
+
+
+@pytest.mark.parametrize("method", ["auto", "dann"])
+def test_a_fine_tuned_model_learns_and_opens_as_it_was_saved(method, tiny_encoder, tmp_path):
+    texts, labels = make_texts(40, seed=1)
+    target = [text + " 7" for text in texts]
+    model = DomainAdaptiveClassifier(method=method, encoder=tiny_encoder, learning_rate=2e-3)
+    model.fit(*make_texts(40), target).save(tmp_path)
+    assert model.score(target, labels) > 0.95
+    assert model.history_[-1]["label"] < model.history_[0]["label"] / 2
+    assert model.shift_["differences"][0]["name"] == "7"
+    np.testing.assert_array_equal(load(tmp_path).predict_proba(target), model.predict_proba(target))
+
+
+def test_a_raw_table_reads_the_same_in_any_form_and_its_label_column_is_no_input(
+    tiny_encoder, tmp_path
+):
+    source, target = (make_table(90, seed).drop(columns=["click", "spend"]) for seed in (0, 1))
+    source, target = (t.assign(genre=make_texts(30, s)[1]) for s, t in enumerate((source, target)))
+    model = DomainAdaptiveClassifier(encoder=tiny_encoder).fit(
+        source, source.genre.tolist(), target
+    )
+    assert "genre" not in model.viewer_.columns
+    assert model.score(target.assign(city="unseen"), target.genre) > 0.85
+    wrong = as_strings(target.assign(genre="food")).rename(columns=str.upper).iloc[:, ::-1]
+    clone(model).fit(as_strings(source), source.genre, wrong).save(tmp_path)
+    np.testing.assert_allclose(
+        load(tmp_path).predict_proba(target), model.predict_proba(target), atol=1e-4
+    )
+
+
+def test_any_container_works_and_integer_labels_come_back():
+    expected = DomainAdaptiveClassifier().fit(SOURCE, 10 * LABELS, TARGET).predict(TARGET)
+    assert (expected.dtype.kind, set(expected)) == ("i", {0, 10})
+    for contain in (np.ndarray.tolist, pd.DataFrame, pl.DataFrame, sparse.csc_matrix):
+        model = DomainAdaptiveClassifier().fit(contain(SOURCE), 10 * LABELS, contain(TARGET))
+        assert (model.predict(contain(TARGET)) == expected).mean() > 0.9
+    assert model.predict_proba(TARGET[:0]).shape == (0, 2)
+    pipeline = make_pipeline(FunctionTransformer(), DomainAdaptiveClassifier())
+    target = {"domainadaptiveclassifier__target": TARGET}
+    assert cross_val_score(pipeline, SOURCE, LABELS, cv=2, params=target).min() > 0.8
+
+
+FRAME = pd.DataFrame(SOURCE, columns=list("abcdef"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({}, {"target": None}, "no target"),
+        ({}, {"target": TARGET[:0]}, "target is empty"),
+        ({}, {"target": []}, "target is empty"),
+        ({}, {"target": TARGET[:, :4]}, "6 columns and the target has 4"),
+        ({}, {"target": ["a text"]}, "an array and the target is texts"),
+        (
+            {},
+            {"source": FRAME, "target": FRAME.rename(columns={"a": "z"})},
+            "lacks 'a' and also has 'z'",
+        ),
+        ({}, {"labels": LABELS[:5]}, "90 rows and 5 labels"),
+        ({}, {"labels": ["x"] * 90}, "Every label is 'x'"),
+        ({}, {"domains": [1, 2]}, "each of the source's 90 rows"),
+        ({}, {"labeled_target": TARGET}, "not a pair"),
+        ({"method": "coral"}, {}, "choose one of"),
+        ({"reversal": 0.5}, {}, "reversal does nothing"),
+        ({"encoder": "bert"}, {}, "encoder does nothing"),
+        ({"fine_tune": True}, {}, "fine_tune does nothing"),
+        ({"class_prior": {0: 1}}, {}, "each class once"),
+    ],
+)
+def test_bad_input_names_its_cause(settings, arguments, message):
+    given = {"source": SOURCE, "labels": LABELS, "target": TARGET} | arguments
+    with pytest.raises(InputError, match=message):
+        DomainAdaptiveClassifier(**settings).fit(**given)

@@ -1,0 +1,108 @@
+import json
+import warnings
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.numpy import load_file
+from scipy import sparse
+
+from lsl_jax import DomainAdaptiveClassifier, FewLabelClassifier, InputError, load
+from lsl_jax.models.bert_names import (
+    LAYER_NAMES,
+    convert_config,
+    convert_weights,
+    export_config,
+    export_weights,
+)
+from lsl_jax.training.devices import fast_dtype
+from tests.cli.test_few_label_commands import invoke
+from tests.jobs import JOBS, LABELS, POOL, TABLE, TEST, TEXTS
+from tests.models.test_bert import torch_model
+from tests.tables import make_table
+from tests.toy import make_blobs, make_texts
+
+pytestmark = pytest.mark.usefixtures("one_device")
+TOLERANCE = 1e-4 if fast_dtype() == "float32" else 0.05  # An export is always in float32.
+RAW = make_table(120).drop(columns="genre")
+WIDE = sparse.csr_array(make_blobs([0.5, 0.5], 120)[0].clip(min=0))
+
+
+def exported(model, folder):
+    model.export(folder)
+    return jax.export.deserialize(bytearray((folder / "model.jaxexport").read_bytes())).call
+
+
+def adapted(rows, labels, **settings):
+    with warnings.catch_warnings(action="ignore"):
+        return DomainAdaptiveClassifier(**settings).fit(rows, labels, rows[::2]), rows
+
+
+CASES = {
+    "pcm": lambda encoder: (JOBS["few-label"](encoder), TEST),
+    "auto": lambda encoder: (FewLabelClassifier(encoder=encoder).fit(TEXTS, LABELS), POOL),
+    "adapt texts": lambda encoder: adapted(*make_texts(10), encoder=encoder),
+    "adapt table": lambda encoder: adapted(RAW, make_texts(40)[1], encoder=encoder, steps=25),
+    "adapt sparse": lambda _: adapted(WIDE, make_blobs([0.5, 0.5], 120)[1], steps=25),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_function_gives_a_classifiers_probabilities_at_any_batch_size(
+    name, tiny_encoder, tmp_path
+):
+    model, rows = CASES[name](tiny_encoder)
+    function = exported(model, tmp_path / "out")
+    for part in (rows[:1], rows[1:8]):
+        np.testing.assert_allclose(
+            function(model.export_inputs(part)), model.predict_proba(part), atol=TOLERANCE
+        )
+    signature = json.loads((tmp_path / "out/signature.json").read_text())
+    assert signature["outputs"] == model.classes_.tolist()
+    assert signature["inputs"].keys() == model.export_inputs(rows).keys()
+
+
+def test_the_function_gives_each_tasks_predictions(tmp_path):
+    model = JOBS["multitask"](None)
+    function = exported(model, tmp_path)
+    for rows in (TABLE[:1], TABLE[:70]):
+        found, expected = function(model.export_inputs(rows)), model.predict(rows)
+        for task in ("click", "spend"):
+            np.testing.assert_allclose(found[task][:, 0], expected[task], rtol=1e-4)
+        np.testing.assert_allclose(found["genre"], model.predict_proba(rows).iloc[:, 2:], atol=1e-5)
+    with pytest.raises(InputError, match="exists already"):
+        model.export(tmp_path)
+
+
+def test_the_fine_tuned_encoder_gives_the_same_vectors_in_pytorch(tiny_encoder, tmp_path):
+    JOBS["few-label"](tiny_encoder, precision="float32").save(tmp_path / "model")
+    invoke("export", tmp_path / "model", "--out", tmp_path / "out")
+    model, folder = load(tmp_path / "model"), tmp_path / "out/encoder"
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(
+        TEST, padding=True, return_tensors="pt"
+    )
+    with torch.no_grad():
+        hidden = transformers.AutoModel.from_pretrained(folder)(**inputs).last_hidden_state
+    mask = inputs["attention_mask"][..., None]
+    vectors = model.text_encoder.embed(TEST)
+    np.testing.assert_allclose((hidden * mask).sum(1) / mask.sum(1), vectors, atol=1e-4)
+    np.testing.assert_array_equal(inputs["input_ids"], model.export_inputs(TEST)["input_ids"])
+    pretrained = type(model.text_encoder).load(tiny_encoder, precision="float32")
+    assert abs(vectors - pretrained.embed(TEST)).max() > 0.01
+
+
+@pytest.mark.parametrize("family", LAYER_NAMES)
+def test_every_architecture_goes_back_to_pytorch(family, tmp_path):
+    reference = torch_model(family, tmp_path)
+    config = convert_config(json.loads((tmp_path / "config.json").read_text()))
+    params = convert_weights(family, config, load_file(tmp_path / "model.safetensors"))
+    again = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(**export_config(config))
+    )
+    tensors = {name: torch.tensor(x) for name, x in export_weights(config, params).items()}
+    missing, unknown = again.eval().load_state_dict(tensors, strict=False)
+    assert ([name for name in missing if "pooler" not in name], unknown) == ([], [])
+    ids = torch.arange(4, 30)[None]
+    torch.testing.assert_close(again(ids)[0], reference(ids)[0], atol=1e-4, rtol=0)

@@ -1,0 +1,96 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from lsl_jax import InputError, Run, TrainingError
+from lsl_jax.training.checkpoints import Checkpoints
+from lsl_jax.training.devices import make_mesh
+from lsl_jax.training.loop import train
+from lsl_jax.training.optimizer import Schedule
+from tests.training.test_loop import START, LeastSquares, batch_at
+
+SCHEDULE = Schedule(60, 0.1, rounds=2)
+
+
+def fit(at_step_25=None, **options):
+    def feed(step):
+        return at_step_25() or batch_at(step) if at_step_25 and step == 25 else batch_at(step)
+
+    return train(LeastSquares(), SCHEDULE, START, lambda _: feed, seed=0, **options)
+
+
+def interrupted(folder):
+    with pytest.raises(KeyboardInterrupt, match="SIGINT"), Run(folder):
+        fit(lambda: signal.raise_signal(signal.SIGINT))
+
+
+def test_20_kills_and_a_full_disk_lose_only_the_steps_since_the_last_checkpoint(tmp_path):
+    command = [sys.executable, "-m", "tests.training.killed", tmp_path]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
+    seen = json.loads(subprocess.check_output(command, env=environment, timeout=300))
+    assert seen["parts"] == seen["whole"]
+    assert seen["starts"] == seen["saved"] == sorted(seen["saved"])
+    assert seen["torn"] > 0, "some kills should land in a save"
+    assert "Cannot write a checkpoint" in seen["full"]
+    assert seen["after_full"] == seen["saved"][-1] > 0
+
+
+def test_ctrl_c_saves_and_another_device_count_goes_on_to_within_rounding(tmp_path):
+    handler = signal.getsignal(signal.SIGINT)
+    (tmp_path / "checkpoint-1").write_text("the user's")
+    interrupted(tmp_path)
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert Checkpoints(tmp_path).load()["progress"]["history"][-1]["step"] == 20
+    with Run(tmp_path):
+        resumed = fit(mesh=make_mesh(jax.devices()[:3]))
+    np.testing.assert_allclose(resumed.weights["w"], fit().weights["w"], atol=1e-5)
+    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint-1"]
+
+
+def test_divergence_names_its_step_and_keeps_the_state_from_just_before_it(tmp_path):
+    x, y, present = batch_at(25)
+    with pytest.raises(TrainingError, match=r"step 26 \(not finite: .*squares"), Run(tmp_path):
+        fit(lambda: (x, y * np.nan, present))
+    step, *arrays = Checkpoints(tmp_path).load()["progress"]["state"]
+    assert step == 25
+    assert all(np.isfinite(array).all() for array in arrays)
+    with Run(tmp_path):
+        np.testing.assert_array_equal(fit().weights["w"], fit().weights["w"])
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    interrupted(tmp_path)
+    next(tmp_path.glob("*.json")).write_text("{")
+    with pytest.raises(InputError, match="damaged"), Run(tmp_path):
+        pass
+
+
+def test_a_checkpoint_in_format_1_still_goes_on(tmp_path, request):
+    shutil.copytree(request.config.rootpath / "tests/saved/checkpoint-1", tmp_path / "old")
+    with Run(tmp_path / "old"):
+        assert Checkpoints(tmp_path / "old").load()["progress"]["state"][0] == 20
+        resumed = fit()
+    np.testing.assert_allclose(resumed.weights["w"], fit().weights["w"], atol=1e-5)
+
+
+def test_metrics_go_to_json_lines_and_to_tensorboard(tmp_path):
+    with Run(metrics=tmp_path / "log.jsonl", tensorboard=tmp_path / "board"):
+        history = fit().history
+    lines = (tmp_path / "log.jsonl").read_text().splitlines()
+    assert list(map(json.loads, lines)) == [{"stage": "Training"} | row for row in history]
+
+    records, losses = next((tmp_path / "board").iterdir()).read_bytes(), {}
+    while records:  # A length, its checksum, an event, and its checksum.
+        end = 12 + int.from_bytes(records[:8], "little")
+        event, records = Event.FromString(records[12:end]), records[end + 4 :]
+        for value in (v for v in event.summary.value if v.tag == "Training/loss"):
+            losses[event.step] = value.simple_value
+    assert losses == {row["step"]: pytest.approx(row["loss"]) for row in history}
