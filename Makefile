@@ -21,6 +21,10 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.pcm_step
 	$(BIN)/python -m benchmarks.few_label
 	$(BIN)/python -m benchmarks.multitask
+	$(BIN)/python -m benchmarks.dann
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m benchmarks.scaling
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,21 +5,13 @@
 Fit times count loading the encoder, tokenizing and compiling. Run it on an idle machine.
 """
 
-import time
-
-import jax
-
+from benchmarks.timing import machine, timed
 from experiments.draws import load_draw
 from experiments.peers.setfit_accuracy import ENGLISH, fit_setfit
 from experiments.runner import run_once
 from lsl_jax import FewLabelClassifier
 
 TEXTS = 1500
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def measure():
@@ -39,4 +31,4 @@ def measure():
 
 
 if __name__ == "__main__":
-    run_once("few_label_speed", {"device": jax.devices()[0].device_kind}, measure)
+    run_once("few_label_speed", machine(), measure)

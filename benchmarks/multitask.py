@@ -8,7 +8,6 @@ beforehand and a fused optimizer; ours include shuffling. Whole fits start from 
 include compiling. Every side may use all the cores that the process has. Run it on an idle machine.
 """
 
-import os
 import time
 
 import flax.linen as nn
@@ -17,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
+from benchmarks.timing import CORES, machine, warm_seconds
 from experiments import multitask_data as data
 from experiments.peers import lightgbm_tasks, rechub_mmoe
 from experiments.runner import run_once
@@ -26,7 +26,6 @@ from lsl_jax.recipes.multitask import as_batch, shuffled
 from lsl_jax.training.loop import train
 from lsl_jax.training.optimizer import Schedule
 
-CORES = len(os.sched_getaffinity(0))
 BATCH, STEPS, EMBEDDING, EXPERTS, EXPERT_SIZES, TOWER_SIZES = 1024, 100, 8, 4, (32,), (16,)
 TREES = {"lightgbm": {}, "lightgbm_quick": {"learning_rate": 0.1, "num_leaves": 31}}
 
@@ -43,14 +42,8 @@ class Embedded(nn.Module):
         return mixture(jnp.concatenate([vectors, inputs["numbers"]], axis=1), row_keys)
 
 
-def best_rate(run):
-    """Rows a second in the quickest of three runs, after one to warm up."""
-    seconds = []
-    for _ in range(4):
-        start = time.perf_counter()
-        run()
-        seconds.append(time.perf_counter() - start)
-    return round(STEPS * BATCH / min(seconds[1:]))
+def rate(run):
+    return round(STEPS * BATCH / warm_seconds(run))
 
 
 def our_rate(columns, sizes, labels):
@@ -64,7 +57,7 @@ def our_rate(columns, sizes, labels):
     params = jax.jit(method.init)(jax.random.key(0), feed(0)["inputs"])
     memory = {"offsets": [0.0] * 3, "weights": np.ones(3), "ridge": {}}
     schedule = Schedule(STEPS, 2e-3)
-    return best_rate(lambda: train(method, schedule, params, lambda _: feed, seed=0, memory=memory))
+    return rate(lambda: train(method, schedule, params, lambda _: feed, seed=0, memory=memory))
 
 
 def rechub_rate(columns, sizes, labels):
@@ -75,7 +68,7 @@ def rechub_rate(columns, sizes, labels):
         ({name: torch.tensor(x[rows]) for name, x in columns.items()}, torch.tensor(labels[rows]))
         for rows in np.arange(STEPS * BATCH).reshape(STEPS, BATCH)
     ]
-    return best_rate(lambda: [rechub_mmoe.step(model, optimizer, *batch) for batch in batches])
+    return rate(lambda: [rechub_mmoe.step(model, optimizer, *batch) for batch in batches])
 
 
 def rates():
@@ -115,6 +108,5 @@ def fits():
 
 
 if __name__ == "__main__":
-    cell = {"device": jax.devices()[0].device_kind, "cores": CORES}
-    run_once("multitask_fit_speed", cell, fits)
-    run_once("multitask_training_speed", cell, rates)
+    run_once("multitask_fit_speed", machine(), fits)
+    run_once("multitask_training_speed", machine(), rates)

@@ -33,6 +33,7 @@ ISO_DATE = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ t]\d{1,2}:\d\d.*)?"
 LOCAL_DATE = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)((?:[ t]\d{1,2}:\d\d.*)?)$"
 NAMED_DATE = r"(?:\d{1,2}[ -][a-z]{3,9}[ -]|[a-z]{3,9} \d{1,2}, )\d{4}(?: \d{1,2}:\d\d.*)?"
 DIGIT_WORDS = r"\S*\d\S*(?:\s+\S*\d\S*)*"
+_TRUTHS = pa.array(["true", "false"], pa.large_string())
 _EPOCH_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -190,13 +191,18 @@ def read_dates(column: pd.Series, style: str | None = None) -> Cells:
 
 def as_keys(words: pd.Series) -> pd.Series:
     """One spelling for what a file and a DataFrame spell differently: 7.0 is 7, TRUE is true."""
-    lower = words.str.lower()
-    words = words.mask(lower.isin(["true", "false"]), lower)
-    return words.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True).mask(words == "")
+    keys = pa.array(words, pa.large_string())
+    lower = pc.utf8_lower(keys)
+    keys = pc.if_else(pc.is_in(lower, _TRUTHS), lower, keys)
+    keys = pc.replace_substring_regex(keys, r"^(-?\d+)[.,]0$", r"\1")
+    return pd.Series(pc.if_else(pc.equal(keys, ""), None, keys), words.index, "str")
 
 
 def read_keys(column: pd.Series, any_case: bool = False) -> Cells:
     """Categories, ids or texts. 007 and 7 differ, and no id passes through a float."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        codes, numbers = pd.factorize(column.to_numpy())
+        return Cells(codes.astype(np.int32), pd.Index(pa.array(numbers).cast("string"), "str"))
     codes, distinct = spellings(column)
     if any_case:
         distinct = distinct.str.normalize("NFKC").str.lower()

@@ -1,8 +1,8 @@
 """From rows of strings, which may have a title above the header, to Arrow-backed tables."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
@@ -26,16 +26,23 @@ def check_width(columns: int) -> None:
         raise ValueError(f"it has {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
 
 
+def _is_filled(row: list[str]) -> bool:
+    return bool(row and row[0].strip()) or any(map(str.strip, row))
+
+
 def _header_and_body(rows: Rows) -> tuple[list[str], Iterator[list[str]]]:
-    filled = (row for row in rows() if (row and row[0].strip()) or any(map(str.strip, row)))
-    if not (top := list(islice(filled, TITLE_ROWS))):
-        return [], filled
+    top = list(islice(filter(_is_filled, rows()), TITLE_ROWS))
+    if not top:
+        return [], iter([])
     used = [[i for i, cell in enumerate(row) if cell.strip()] for row in top]
     margin = [min(map(min, used))]
     start = next((i for i, cells in enumerate(used) if cells != margin), 0)
     if any(fold(cell) == "text" for row in top[:start] for cell in row):
         start = 0  # A header with one name, not a title.
-    return [cell.strip() for cell in top[start]], chain(top[start + 1 :], filled)
+    header, body = [cell.strip() for cell in top[start]], rows()
+    deque(islice(filter(_is_filled, body), start + 1), maxlen=0)
+    # In one column, `""` is how a writer tells an empty cell from a blank line.
+    return header, (row for row in body if _is_filled(row) or (row == [""] and not header[1:]))
 
 
 def _columns(body: Iterator[list[str]], width: int) -> Iterator[list[tuple[str, ...]]]:

@@ -76,7 +76,7 @@ class Scaler:
             vocabulary = Vocabulary.fit([rows[name]], least=2)
             keys[name] = vocabulary.keys[: vocabulary.embedded].tolist()
         self = cls(names, np.zeros(0), [], keys)
-        numbers = self._numbers(rows)
+        numbers = self.number_columns(rows)
         knots = np.array(list(map(_knots, numbers))).reshape(-1, 2, _KNOTS)
         gaps = [place for place, x in enumerate(numbers) if _alike(np.isnan(x), is_target)]
         matrix = (self := replace(self, knots=knots, gaps=gaps))(rows)
@@ -84,7 +84,7 @@ class Scaler:
         scale = float(np.sqrt(matrix.shape[0] / (np.square(values).sum(dtype=float) or 1)))
         return replace(self, scale=scale), matrix * np.float32(scale)
 
-    def _numbers(self, rows: Matrix | Table) -> Any:
+    def number_columns(self, rows: Any) -> Any:
         if isinstance(rows, dict):
             return [rows[name].values for name in self.numbers]
         return rows.T if isinstance(rows, np.ndarray) else []
@@ -98,7 +98,7 @@ class Scaler:
     def __call__(self, rows: Matrix | Table) -> Matrix:
         if isinstance(rows, sparse.csr_array):
             return (rows.sign() * abs(rows).log1p() * self.scale).astype(np.float32)
-        numbers = self._numbers(rows)
+        numbers = self.number_columns(rows)
         parts = [np.interp(x, *knots) for x, knots in zip(numbers, self.knots, strict=True)]
         parts += [np.isnan(numbers[place]) for place in self.gaps]
         blocks: list[Any] = [np.nan_to_num(np.array(parts, np.float32).T)] if parts else []

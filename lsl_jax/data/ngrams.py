@@ -19,7 +19,8 @@ def _occurrences(tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
     ids, follows = tokens.ids.astype(np.int64), offsets[1:] > 0
     pairs = ((ids[:-1] + 1) * _BASE + ids[1:])[follows]
     both = np.append(texts, texts[1:][follows]) * 2 * _BASE**2 + np.append(ids, pairs)
-    return np.divmod(np.unique(both), 2 * _BASE**2)
+    both.sort()  # Many times as fast as `np.unique`, which hashes.
+    return np.divmod(both[np.diff(both, prepend=-1) > 0], 2 * _BASE**2)
 
 
 class Ngrams(NamedTuple):

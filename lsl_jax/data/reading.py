@@ -90,7 +90,7 @@ def _read(path: Source, encoding: str | None) -> Iterator[pd.DataFrame]:
                 return
             if suffix == ".xlsx":
                 cells = pd.read_excel(stream, header=None, dtype=str, na_filter=False)
-                yield from grid_batches(lambda: map(list, cells.to_numpy()))
+                yield from grid_batches(lambda: map(list, filter(any, cells.to_numpy())))
                 return
 
         @contextmanager

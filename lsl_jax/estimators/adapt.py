@@ -138,8 +138,7 @@ class DomainAdaptiveClassifier(Classifier):
         self.shift_ = shift_report(problem, adapted, posed.sources)
         self.summary_ = adapted.findings | {"data_hashes": posed.hashes}
         if encoder:
-            cut = int(encoder.tokenize(texts).truncated.sum())
-            self.summary_ |= {"encoder": encoder.name, "truncated": cut}
+            self.summary_ |= {"encoder": encoder.name, "truncated": adapted.viewer.truncated}
         if self.shift_["verdict"] == "too far apart":
             warnings.warn(self.shift_["advice"], stacklevel=2)
         return self

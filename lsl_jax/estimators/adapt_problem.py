@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsl_jax.data.columns import Column
+from lsl_jax.data.columns import Column, require_columns
 from lsl_jax.data.digests import digest
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.domains import (
@@ -96,19 +96,17 @@ def pose(
         isinstance(labeled_target, tuple | list) and len(labeled_target) == 2
     ):
         raise InputError("labeled_target is not a pair; give (rows, labels).")
-    source = as_values(source, "source")
+    source, target = as_values(source, "source"), as_values(target, "target")
     ignored = {name for name, kind in kinds.items() if kind == "ignore"}
+    named = [name for rows in (source, target) for name in getattr(rows, "columns", [])]
+    require_columns(ignored, named, "the kind 'ignore'")
     dropped = label_columns(source, labels) | ignored
-
-    def inputs(values: Any, name: str) -> Values:
-        return without_labels(as_values(values, name), dropped)
-
-    source, target = without_labels(source, dropped), inputs(target, "target")
+    source, target = without_labels(source, dropped), without_labels(target, dropped)
     rows, given = _labeled(source, labels, "source")
     numbers, sources = _sources(domains, source.shape[0], rows)
     parts, places = {"source": take_values(source, rows)}, [numbers + TARGET + 1]
     if labeled_target is not None:
-        few = inputs(labeled_target[0], "labeled_target")
+        few = without_labels(as_values(labeled_target[0], "labeled_target"), dropped)
         rows, own = _labeled(few, labeled_target[1], "labeled target")
         parts["labeled target"] = take_values(few, rows)
         places.append(np.full(len(rows), TARGET))

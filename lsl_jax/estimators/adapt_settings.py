@@ -53,6 +53,8 @@ def choose(settings: dict[str, Any], posed: Posed) -> Choices:
     for name, reason in reasons.items():
         if reason and settings[name] is not None:
             raise InputError(f"{name} does nothing {reason}; drop it.")
+    if method == "self-train" and len(problem.unlabeled) < 2 * problem.classes:
+        raise InputError("self-train needs two target rows a class or more; use method 'auto'.")
     course = Course(
         method.partition("+")[0] if adversary else "source",
         int(settings["seed"]),

@@ -65,7 +65,9 @@ class Estimator(BaseEstimator, ABC):
 
         if is_first_host():
             settings = {
-                k: v for k, v in self.get_params().items() if v is not None and k != "verbose"
+                k: v
+                for k, v in self.get_params().items()
+                if k != "verbose" and str(v) not in ("None", "{}")
             }
             page = render(type(self).__name__, settings, self._sections(results, texts))
             Path(path).write_text(page, "utf-8", "replace")

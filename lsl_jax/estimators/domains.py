@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from lsl_jax.data import cells
@@ -13,7 +14,7 @@ from lsl_jax.data.grids import MOST_COLUMNS
 from lsl_jax.data.names import fold
 from lsl_jax.errors import InputError, first_line
 from lsl_jax.estimators.tables import as_frame
-from lsl_jax.estimators.texts import as_texts
+from lsl_jax.estimators.texts import as_column, as_texts
 from lsl_jax.recipes.viewer import Rows, Viewer
 
 Values: TypeAlias = pd.Series | pd.DataFrame | np.ndarray | sparse.csr_array
@@ -44,7 +45,10 @@ def as_values(values: Any, name: str) -> Values:
         shape = values.shape
     records = isinstance(values, list) and values and isinstance(values[0], dict)
     if not (records or isinstance(values, dict)) and (shape is None or len(shape) < 2):
-        return as_texts(values, name)
+        column = as_column(values, name, "texts or rows")
+        if infer_dtype(column[:100]) in ("integer", "floating") and column[:100].notna().any():
+            raise InputError(f"{name} is one list of numbers; give it the shape (rows, columns).")
+        return as_texts(column, name)
     if (
         records
         or isinstance(values, dict)

@@ -92,7 +92,7 @@ def find_shift(
     start = spurious * prior + (1 - spurious) * predicted
 
     estimate = likeliest_shares(target)
-    # Where the domains overlap, as after a mere change of shares, the clusters need only not object.
+    # Where the domains overlap, as after a change of shares, the clusters need only not object.
     clusters = cluster_shares(target, estimate + ramp(auc, 0.8, 0.9) * (prior - estimate))
     agreed = np.median([start, estimate, clusters], axis=0)
     doubt = 0.4 + 0.6 * spurious * (1 - ramp(information, 0.3, 0.45))

@@ -1,6 +1,6 @@
 """A fitted multi-task network with its encoders: what `MultiTaskModel` predicts with and saves."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,10 +10,12 @@ import pandas as pd
 from lsl_jax.data.columns import read_columns, take_rows
 from lsl_jax.data.features import Inputs
 from lsl_jax.data.tasks import Task
+from lsl_jax.methods.base import Memory
 from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.recipes.multitask import Snapshot, predict
 from lsl_jax.recipes.multitask_networks import Design, build_ranker, expert_names
 from lsl_jax.recipes.table_inputs import TableInputs, numbered, unnumbered
+from lsl_jax.training.devices import make_mesh, replicate
 
 _ROWS_AT_ONCE = 100_000
 
@@ -31,9 +33,19 @@ class FittedRanker:
         network = build_ranker(self.design, self.inputs.features, self.tasks)
         return MultiTask(network, tuple(task.kind for task in self.tasks))
 
+    @cached_property
+    def _on_devices(self) -> tuple[list[Snapshot], Memory]:
+        """So that each prediction need not copy the weights there."""
+        mesh = make_mesh()
+        snapshots = [s._replace(params=replicate(s.params, mesh)) for s in self.snapshots]
+        return snapshots, replicate({"offsets": self.offsets}, mesh)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def apply(self, inputs: Inputs) -> tuple[list[np.ndarray], pd.DataFrame]:
         """Each task's `[rows, outputs]` probabilities or amounts, and its mean gate weights."""
-        mixed = predict(self.method, self.snapshots, {"offsets": self.offsets}, inputs)
+        mixed = predict(self.method, *self._on_devices, inputs)
         pairs = zip(self.tasks, mixed.logits, strict=True)
         predictions = [task.predicted(np.asarray(logits, np.float64)) for task, logits in pairs]
         names = [task.name for task in self.tasks], expert_names(self.design, self.tasks)
@@ -71,7 +83,7 @@ class FittedRanker:
         pairs = zip(unnumbered(arrays["params"]), settings["snapshots"], strict=True)
         return cls(
             Design(**settings["design"] | sizes),
-            [Task(**fields) for fields in settings["tasks"]],
+            [Task(**task) for task in settings["tasks"]],
             TableInputs.restore(settings, arrays, tokenizer),
             [
                 Snapshot(params, np.array(shares, np.float32), step)

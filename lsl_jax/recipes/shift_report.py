@@ -1,5 +1,6 @@
 """How two domains differ, and whether an adapted model can be trusted, as JSON values."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -42,31 +43,36 @@ def _moments(view: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return mean, (view * view).mean(axis=0) - mean**2
 
 
-def _differences(adapted: Adapted, is_target: np.ndarray) -> list[dict[str, Any]]:
+def _named_views(problem: Problem, adapted: Adapted) -> Iterator[tuple[str, Matrix, list[str]]]:
+    """What can be compared between the domains: its kind, a matrix, and its columns' names."""
+    viewer, views = adapted.viewer, adapted.views
+    if scaler := viewer.scaler:
+        names = scaler.names or list(map(str, range(views["columns"].shape[1])))
+        yield "column", views["columns"], names
+        gaps = {
+            f"{scaler.numbers[place]} is missing": np.isnan(values)
+            for place, values in enumerate(scaler.number_columns(problem.rows.table))
+            if place not in scaler.gaps and np.isnan(values).any()
+        }
+        if gaps:
+            yield "column", np.array(list(gaps.values()), np.float32).T, list(gaps)
+    if viewer.ngrams and viewer.encoder:
+        names = [piece.strip() for piece in viewer.encoder.tokenizer.pieces(viewer.ngrams.singles)]
+        words = [place for place, name in enumerate(names) if any(map(str.isalnum, name))]
+        yield "word", sparse.csr_array(views["words"])[:, words].sign(), [names[i] for i in words]
+
+
+def _differences(problem: Problem, adapted: Adapted) -> list[dict[str, Any]]:
     """The words and columns whose means differ by the most standard deviations."""
-    viewer = adapted.viewer
     found: list[dict[str, Any]] = []
-    for kind in (name for name in ("columns", "words") if name in adapted.views):
-        view = adapted.views[kind]
-        if kind == "words":
-            assert viewer.ngrams
-            assert viewer.encoder
-            view = sparse.csr_array(view)[:, : len(viewer.ngrams.singles)].sign()
-            names = [x.strip() for x in viewer.encoder.tokenizer.pieces(viewer.ngrams.singles)]
-        else:
-            assert viewer.scaler
-            names = viewer.scaler.names
+    for kind, view, names in _named_views(problem, adapted):
         (ours, first), (theirs, second) = (
-            _moments(view[np.flatnonzero(rows)]) for rows in (~is_target, is_target)
+            _moments(view[np.flatnonzero(rows)]) for rows in (~problem.is_target, problem.is_target)
         )
-        gaps = (theirs - ours) / np.sqrt(
-            np.maximum(first + second, 0) / 2 + 1e-4 * first.mean() + 1e-12
-        )
-        if kind == "words":
-            gaps *= [any(map(str.isalnum, name)) for name in names]
+        variance = np.maximum(first + second, 0) / 2 + 0.01 * (theirs - ours) ** 2 + 1e-12
+        gaps = (theirs - ours) / np.sqrt(variance)
         for column in np.argsort(-abs(gaps), kind="stable")[:_DIFFERENCES]:
-            name = names[column] if names else str(column)
-            found.append({"name": name, "kind": kind[:-1], "difference": float(gaps[column])})
+            found.append({"name": names[column], "kind": kind, "difference": float(gaps[column])})
     return sorted(found, key=lambda row: -abs(row["difference"]))[:_DIFFERENCES]
 
 
@@ -108,6 +114,6 @@ def shift_report(problem: Problem, adapted: Adapted, sources: list[str]) -> dict
             "estimated": adapted.shift.shares.tolist(),
             "predicted": softmax(logits, axis=1).mean(axis=0).tolist(),
         },
-        "differences": _differences(adapted, problem.is_target),
+        "differences": _differences(problem, adapted),
         "map": _map(problem, adapted, logits),
     }

@@ -61,7 +61,7 @@ class Learned:
         return RowEncoder(Perceptron(len(self.kept)))
 
     def inputs(self, views: Views) -> "Fetch":
-        dense = [views[name] for name in ("columns", "vectors") if name in views]
+        dense: list[Any] = [views[name] for name in ("columns", "vectors") if name in views]
         entries = dense.pop(0)[:, self.kept].sorted_indices() if self.kept else None
         return Fetch(np.hstack(dense) if dense else None, entries, self.entries)
 
@@ -93,6 +93,7 @@ class Viewer:
         columns: How to read a DataFrame's columns.
         width: The number of columns of an array or a sparse matrix.
         centers: For `vectors` and `learned`: what to subtract from a unit vector, and a factor.
+        truncated: How many of the fit's texts were too long for the encoder.
     """
 
     columns: dict[str, Column]
@@ -102,6 +103,7 @@ class Viewer:
     encoder: Encoder | None = None
     learned: Learned | None = None
     centers: dict[str, np.ndarray] = field(default_factory=dict)
+    truncated: int = 0
 
     @classmethod
     def fit(
@@ -115,7 +117,8 @@ class Viewer:
             self = replace(self, scaler=scaler)
         if encoder is not None:
             ngrams = Ngrams.fit(tokens := encoder.tokenizer(rows.texts, WORDS_READ))
-            self, views["words"] = replace(self, ngrams=ngrams), ngrams(tokens)
+            cut = int((tokens.lengths > encoder.max_length).sum())
+            self, views["words"] = replace(self, ngrams=ngrams, truncated=cut), ngrams(tokens)
         return self, views
 
     def centered_on(self, name: str, vectors: np.ndarray) -> tuple[Self, np.ndarray]:

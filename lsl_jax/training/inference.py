@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lsl_jax.methods.base import AXIS, Batch
 from lsl_jax.training.devices import make_mesh, replicate, shard_rows
@@ -41,7 +41,9 @@ def infer(
     """
     mesh = make_mesh()
     run = _compile(function.__func__, function.__self__, mesh)
-    constants = replicate(constants, mesh)
+    whole = NamedSharding(mesh, PartitionSpec())
+    if any(getattr(x, "sharding", None) != whole for x in jax.tree.leaves(constants)):
+        constants = replicate(constants, mesh)
 
     def fetch(batch: Batch, outputs: Any) -> tuple[Batch, Any]:
         rows = len(jax.tree.leaves(batch)[0])

@@ -88,6 +88,7 @@ def test_cells_survive_as_typed(tmp_path_factory, rows, delimiter):
         ("pool.csv", "text\none; two\nthree; four\n", ["one; two", "three; four"]),
         ("pool.csv", 'Text\n"one, two"\nthree, four\n', ["one, two", "three, four"]),
         ("pool.csv", ",text\n0,one\n1,two\n", ["one", "two"]),
+        ("pool.csv", 'text\none\n""\n\ntwo\n', ["one", "", "two"]),
         ("pool.tsv", 'text\tid\n"Up" is good\t1\n', ['"Up" is good']),
     ],
 )

@@ -1,11 +1,13 @@
 import copy
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lsl_jax.data.pretrained import read_model
 from lsl_jax.data.tokenizing import Tokenizer
+from tests.toy import make_texts
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +41,13 @@ def test_a_copy_tokenizes_the_same(tokenizer):
         copy.deepcopy(tokenizer)(["[SEP]"], 20).ids.tolist()
         == tokenizer(["[SEP]"], 20).ids.tolist()
     )
+
+
+def test_many_tokens_are_memory_mapped_and_read_the_same(tokenizer, monkeypatch):
+    texts = make_texts(20)[0]
+    expected = tokenizer(texts, 12).cut(9)
+    monkeypatch.setattr("lsl_jax.data.tokenizing._MOST_IN_MEMORY", 100)
+    monkeypatch.setattr("lsl_jax.data.tokenizing._TEXTS_PER_CALL", 7)
+    mapped = tokenizer(texts, 12).cut(9)
+    assert isinstance(mapped.ids, np.memmap)
+    assert [mapped[i].tolist() for i in range(60)] == [expected[i].tolist() for i in range(60)]

@@ -1,0 +1,80 @@
+"""Two pictures in the plane: rotated moons, and classes that DANN crosses.
+
+python -m experiments.moons
+"""
+
+import warnings
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.datasets import make_moons
+
+from experiments.runner import run_once, summary
+from lsl_jax import DomainAdaptiveClassifier
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+METHODS, ROWS = ["source-only", "dann", "cdan", "auto"], 400
+
+
+def moons(seed):
+    """The target is turned by 35 degrees about its middle."""
+    (source, labels), (target, truth) = (
+        make_moons(ROWS, noise=0.1, random_state=2 * seed + n) for n in (0, 1)
+    )
+    cos, sin = np.cos(np.radians(35)), np.sin(np.radians(35))
+    return source - [0.5, 0.25], labels, (target - [0.5, 0.25]) @ [[cos, sin], [-sin, cos]], truth
+
+
+def crossing(seed):
+    """The common class of the source is the rare one of the target.
+
+    Features that hide the domain must then lay one class over the other.
+    """
+    rng = np.random.default_rng(seed)
+    labels, truth = (np.arange(ROWS) < share * ROWS for share in (0.2, 0.8))
+    source, target = (
+        rng.normal(0, 0.35, (ROWS, 2)) + np.stack([2 * y - 1, np.full(ROWS, height)], 1)
+        for y, height in ((labels, -0.9), (truth, 0.9))
+    )
+    return source, labels.astype(int), target, truth.astype(int)
+
+
+CASES = {"moons": moons, "crossing": crossing}
+
+
+@cache
+def fitted(case, method, seed):
+    strong = {"reversal": 2.0} if case == "crossing" and method in ("dann", "cdan") else {}
+    return DomainAdaptiveClassifier(method=method, seed=seed, **strong).fit(*CASES[case](seed)[:3])
+
+
+def measure(case, method, seed):
+    return {"accuracy": round(100 * fitted(case, method, seed).score(*CASES[case](seed)[2:]), 2)}
+
+
+def draw(case):
+    source, labels, target, truth = CASES[case](0)
+    figure, (x, y) = Figure((11, 2.7), layout="constrained"), np.mgrid[-2.2:2.2:150j, -1.8:1.8:150j]
+    for axes, method in zip(figure.subplots(1, len(METHODS)), METHODS, strict=True):
+        model = fitted(case, method, 0)
+        chance = model.predict_proba(np.stack([x.ravel(), y.ravel()], 1))[:, 1].reshape(x.shape)
+        axes.contourf(x, y, chance, [0, 0.5, 1], colors=["C0", "C1"], alpha=0.12)
+        axes.contour(x, y, chance, [0.5], colors="black", linewidths=1)
+        axes.scatter(*source.T, c=[f"C{k}" for k in labels], s=5, alpha=0.2, linewidths=0)
+        axes.scatter(*target.T, c=[f"C{k}" for k in truth], s=7, linewidths=0)
+        axes.set(title=f"{method}: {model.score(target, truth):.0%}", xticks=[], yticks=[])
+        axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
+    figure.savefig(IMAGES / f"{case}.png", dpi=90)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for values in product(CASES, METHODS, range(5)):
+        cell = dict(zip(("case", "method", "seed"), values, strict=True))
+        run_once("moons", cell, partial(measure, **cell))
+    for case in CASES:
+        draw(case)
+    print(summary("moons", ["case"], "method", "accuracy"))

@@ -1,0 +1,42 @@
+"""Lets fits share what comes out the same in each: tokens, vectors, and tuning on a source."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import numpy as np
+
+from lsl_jax.data.digests import digest
+from lsl_jax.data.tokenizing import Tokenizer
+from lsl_jax.recipes import adapt
+from lsl_jax.recipes.encoder import Encoder
+
+TOKENS, VECTORS, TUNED = {}, {}, {}
+
+
+@contextmanager
+def shared_work():
+    tokenize, embed, tune = Tokenizer.__call__, Encoder.embed, adapt.tune_encoder
+
+    def embed_once(encoder, texts):
+        known = VECTORS.setdefault((encoder.fingerprint(), encoder.max_length), {})
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        known.update(zip(new, embed(encoder, new), strict=True))
+        return np.stack([known[text] for text in texts])
+
+    def tune_once(encoder, texts, lesson, course):
+        key = digest(encoder.fingerprint(), encoder.max_length, texts, lesson, course)
+        if key not in TUNED:
+            TUNED[key] = tune(encoder, texts, lesson, course)
+        return TUNED[key]
+
+    def tokenize_once(tokenizer, texts, max_length):
+        key = tokenizer.definition, tuple(texts), max_length
+        if key not in TOKENS:
+            TOKENS[key] = tokenize(tokenizer, texts, max_length)
+        return TOKENS[key]
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(Tokenizer, "__call__", tokenize_once))
+        stack.enter_context(patch.object(Encoder, "embed", embed_once))
+        stack.enter_context(patch.object(adapt, "tune_encoder", tune_once))
+        yield
