@@ -17,10 +17,11 @@ from experiments.sharing import shared_work
 from lsl_jax import DomainAdaptiveClassifier
 from lsl_jax.recipes.adapt import METHODS
 
-TUNED_PAIRS = [("fakenews", "politifact", "gossipcop"), ("fakenews", "gossipcop", "politifact")]
+TUNED_PAIRS = [("fakenews", "politifact", "gossipcop"), ("fakenews", "politifact", "covid")]
 VARIANTS = {method: {"method": method} for method in METHODS}
 VARIANTS["no-reversal"] = {"method": "dann", "reversal": 0}
 """DANN's network, with an adversary that it ignores."""
+COLUMNS = {"default": ["source-only", "auto"], "frozen": VARIANTS, "fine-tuned": METHODS}
 
 
 def measure(data, source, target, method, fine_tuned):
@@ -38,7 +39,7 @@ def cells(table, data_sets):
     pairs = [(data, *pair) for data in data_sets for pair in domain_pairs(data)]
     pairs = [pair for pair in pairs if table != "fine-tuned" or pair in TUNED_PAIRS]
     for data, source, target in pairs:
-        for method in ("source-only", "auto") if table == "default" else VARIANTS:
+        for method in COLUMNS[table]:
             fine_tuned = table != "frozen" and data in TEXTS
             pair = {"data": data, "source": source, "target": target}
             yield pair | {"method": method, "fine_tuned": fine_tuned}
@@ -48,16 +49,19 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("table", choices=["default", "frozen", "fine-tuned"])
+    parser.add_argument("table", choices=COLUMNS)
     parser.add_argument("--data", nargs="+", choices=TEXTS + TABLES, default=TEXTS + TABLES)
     parser.add_argument("--source", nargs="+")
-    parser.add_argument("--method", nargs="+", choices=VARIANTS, default=VARIANTS)
+    parser.add_argument("--target", nargs="+")
+    parser.add_argument("--method", nargs="+", choices=VARIANTS)
     parser.add_argument("--show", action="store_true")
     args = parser.parse_args()
     wanted = [
         cell
         for cell in cells(args.table, args.data)
-        if cell["method"] in args.method and cell["source"] in (args.source or [cell["source"]])
+        if all(
+            cell[key] in (vars(args)[key] or [cell[key]]) for key in ("source", "target", "method")
+        )
     ]
     with shared_work(), warnings.catch_warnings(action="ignore"):
         for cell in [] if args.show else wanted:

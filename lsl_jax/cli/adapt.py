@@ -87,17 +87,14 @@ def train_adapt(
     from lsl_jax.data.reading import read_table
     from lsl_jax.estimators.domains import joined
 
-    files, unlabeled = (
-        [read_table(path, encoding) for path in sources],
-        read_table(target, encoding),
-    )
+    *files, unlabeled = (read_table(path, encoding) for path in (*sources, target))
     first, kinds = files[0], pairs(kind, "--kind", "zip=category")
     kinds = {find_column(first, name, "--kind"): value for name, value in kinds.items()}
     if text_column and (table or kinds or ignore):
         raise InputError(
             "--text-column leaves out all other columns; drop it or the table's options."
         )
-    if not (table or kinds) and "text" in map(fold, first):
+    if not (table or kinds or ignore) and "text" in map(fold, first):
         text_column = text_column or "text"
     known = {fold(name) for file in (*files, unlabeled) for name in file}
     for name in (name for name in ignore or [] if fold(name) not in known):
@@ -106,9 +103,7 @@ def train_adapt(
 
     def rows(file: pd.DataFrame) -> pd.DataFrame:
         if text_column:
-            return file[[find_column(file, text_column, "--text-column")]].set_axis(
-                ["text"], axis=1
-            )
+            return file[find_column(file, text_column, "--text-column")].to_frame("text")
         return file.loc[:, ~file.columns.map(fold).isin(unused)]
 
     def column(files: list[pd.DataFrame], name: str, option: str) -> pd.Series:

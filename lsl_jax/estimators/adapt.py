@@ -17,9 +17,9 @@ from lsl_jax.errors import InputError
 from lsl_jax.estimators.adapt_problem import Posed, pose
 from lsl_jax.estimators.adapt_settings import check_settings, choose
 from lsl_jax.estimators.classifier import Classifier
-from lsl_jax.estimators.domains import later_rows
 from lsl_jax.estimators.folder import Saved
 from lsl_jax.estimators.labels import class_array
+from lsl_jax.estimators.rows import later_rows
 from lsl_jax.estimators.tables import as_mapping
 from lsl_jax.recipes.adapt import fit_adapted
 from lsl_jax.recipes.encoder import Encoder, default_encoder

@@ -1,5 +1,6 @@
 """The arguments of an adaptation `fit`, checked and laid out as one `Problem`."""
 
+import warnings
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -9,17 +10,10 @@ import pandas as pd
 from lsl_jax.data.columns import Column, require_columns
 from lsl_jax.data.digests import digest
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.domains import (
-    Values,
-    as_values,
-    first_rows,
-    joined,
-    take_values,
-    warn_of_unused,
-    without_labels,
-)
+from lsl_jax.estimators.domains import joined, label_columns, without_labels
 from lsl_jax.estimators.labels import class_numbers, find_classes, given_labels, warn_of_clashes
-from lsl_jax.estimators.texts import as_column
+from lsl_jax.estimators.rows import Values, as_values, first_rows, take_values
+from lsl_jax.estimators.texts import as_texts
 from lsl_jax.recipes.adapt import TARGET, Problem
 
 MOST_TARGET_ROWS = 20_000
@@ -34,11 +28,16 @@ class Posed(NamedTuple):
     hashes: dict[str, str]
 
 
+def _warn_of_unused(usable: np.ndarray, why: str) -> None:
+    if count := (~usable).sum():
+        warnings.warn(f"{count:,} of {len(usable):,} {why}, and are left out.", stacklevel=5)
+
+
 def _usable(values: Values, what: str) -> np.ndarray:
     if not isinstance(values, pd.Series):
         return np.ones(values.shape[0], bool)
     filled = (values != "").to_numpy()
-    warn_of_unused(int((~filled).sum()), len(filled), f"{what} rows have no text")
+    _warn_of_unused(filled, f"{what} rows have no text")
     return filled
 
 
@@ -49,7 +48,7 @@ def _labeled(values: Values, labels: Any, what: str) -> tuple[np.ndarray, list[A
         raise InputError(
             f"The {what} has {values.shape[0]} rows and {len(known)} labels; give one for each."
         )
-    warn_of_unused(int((~known).sum()), len(known), f"{what} rows have no label")
+    _warn_of_unused(known, f"{what} rows have no label")
     usable = _usable(values, what)
     return np.flatnonzero(known & usable), list(compress(given, usable[known]))
 
@@ -64,21 +63,6 @@ def _sources(domains: Any, count: int, rows: np.ndarray) -> tuple[np.ndarray, li
     if len(names) > _MOST_SOURCES:
         raise InputError(f"There are {len(names):,} source domains; give up to {_MOST_SOURCES}.")
     return numbers, list(map(str, names))
-
-
-def label_columns(source: Values, labels: Any) -> set[str]:
-    """`label`, the labels' own name, and any column of the source that repeats them."""
-    names = {"label", str(getattr(labels, "name", None) or "label")}
-    if not isinstance(source, pd.DataFrame):
-        return names
-    wanted = as_column(labels, "labels", "labels")
-
-    def repeats(name: str, rows: slice) -> bool:
-        return source[name].iloc[rows].astype("str").array.equals(wanted[rows].astype("str").array)
-
-    return names | {
-        name for name in source if repeats(name, slice(50)) and repeats(name, slice(None))
-    }
 
 
 def pose(
@@ -100,8 +84,10 @@ def pose(
     ignored = {name for name, kind in kinds.items() if kind == "ignore"}
     named = [name for rows in (source, target) for name in getattr(rows, "columns", [])]
     require_columns(ignored, named, "the kind 'ignore'")
-    dropped = label_columns(source, labels) | ignored
+    dropped = label_columns(source, labels, target) | ignored
     source, target = without_labels(source, dropped), without_labels(target, dropped)
+    if isinstance(source, pd.Series) and isinstance(target, pd.DataFrame):
+        target = as_texts(target, "target")
     rows, given = _labeled(source, labels, "source")
     numbers, sources = _sources(domains, source.shape[0], rows)
     parts, places = {"source": take_values(source, rows)}, [numbers + TARGET + 1]

@@ -116,10 +116,8 @@ class _Fit:
         groups = [np.setdiff1d(problem.labeled, self.held)]
         if guesses is not None or course.adversary:
             guesses = np.zeros((count, problem.classes)) if guesses is None else guesses
-            targets, weights = (
-                np.vstack([targets, guesses]),
-                np.append(weights, guesses.max(1) ** 4),
-            )
+            targets = np.vstack([targets, guesses])
+            weights = np.append(weights, guesses.max(1) ** 4)  # Doubtful guesses count little.
             groups.append(problem.unlabeled)
         lesson = Lesson(targets, weights, problem.domains[: len(weights)], groups)
         if self.choices.fine_tune:
@@ -131,9 +129,8 @@ class _Fit:
         else:
             learned = self.viewer.learned or Learned.over(self.views)
             learned, history = train_perceptron(learned, self.views, lesson, course)
-            self.viewer, self.views["learned"] = replace(self.viewer, learned=learned).centered_on(
-                "learned", learned(self.views)
-            )
+            viewer = replace(self.viewer, learned=learned)
+            self.viewer, self.views["learned"] = viewer.centered_on("learned", learned(self.views))
         self.history += history
 
     @property
@@ -147,10 +144,9 @@ class _Fit:
         judged = self.held if self.choices.network and len(self.held) else None
         fit = cross_fit(take(views, problem.labeled), problem.labels, self.weights, judged)
         columns = sum(view.shape[1] for name, view in self.views.items() if name != "learned")
-        shares = problem.shares(problem.weights())
-        return fit, find_shift(
-            fit.logits, self.logits(fit.heads), shares, self.overlap.auc(), columns
-        )
+        shares, shape = problem.shares(problem.weights()), (len(problem.labels), columns)
+        logits = self.logits(fit.heads)
+        return fit, find_shift(fit.logits, logits, shares, self.overlap.auc(), shape)
 
     def logits(self, heads: Heads) -> np.ndarray:
         return heads(take(self.read, self.problem.unlabeled))
@@ -191,6 +187,22 @@ def _adapt_heads(run: _Fit, fit: CrossFit, shares: np.ndarray) -> tuple[Heads, s
     return heads, None
 
 
+def _target_heads(run: _Fit, fit: CrossFit, shift: Shift) -> tuple[Heads, str | None]:
+    """The method's final heads, with the class shares in their bias."""
+    method, problem, shares = run.choices.method, run.problem, run.choices.class_prior
+    # Shares that are meant for the target are met there, if it has the rows to show them.
+    meet = (method == "auto" or shares is not None) and not problem.has_small_target
+    if shares is None:
+        shares = shift.shares if meet else problem.shares(run.weights)
+    heads, stayed = fit.heads, None
+    if method in ("auto", "self-train"):
+        heads, stayed = _adapt_heads(run, fit, shares)
+    bias = (
+        to_shares(run.logits(heads), shares) if meet or method == "self-train" else np.log(shares)
+    )
+    return heads.adjusted(shift=bias), stayed
+
+
 def fit_adapted(problem: Problem, choices: Choices, viewer: Viewer, views: Views) -> Adapted:
     """From a viewer that has its plain `views` of the problem's rows."""
     run, method = _Fit(problem, choices, viewer, views), choices.method
@@ -203,18 +215,8 @@ def fit_adapted(problem: Problem, choices: Choices, viewer: Viewer, views: Views
         if method == "dann+reweight":
             run.weights = problem.weights(aligned.weights())
     fit, shift = run.source_heads()
-
-    own, given, stayed = problem.shares(run.weights), choices.class_prior, None
-    heads, shares = fit.heads, own if given is None else given
-    if method == "auto" and given is None and not problem.has_small_target:
-        shares = shift.shares
-    if adapting := method in ("auto", "self-train"):
-        heads, stayed = _adapt_heads(run, fit, shares)
-    if method == "self-train" or ((adapting or given is not None) and not problem.has_small_target):
-        heads = heads.adjusted(shift=to_shares(run.logits(heads), shares))
-    else:
-        heads = heads.adjusted(shift=np.log(shares))
-    right = (fit.logits + np.log(own)).argmax(1) == problem.labels[fit.rows]
+    heads, stayed = _target_heads(run, fit, shift)
+    right = (fit.logits + np.log(problem.shares(run.weights))).argmax(1) == problem.labels[fit.rows]
     findings |= {
         "kept_source_model": stayed,
         "fine_tuned": choices.fine_tune,

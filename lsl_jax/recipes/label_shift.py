@@ -1,10 +1,11 @@
 """The target's class shares, estimated from calibrated logits that assume equal shares.
 
-A new topic moves all logits by an offset, which looks just like a change of shares. Among a few
-columns such an offset is mostly real, and the predictions are the starting point. Among hundreds it
-builds up from weights that mean nothing in the target, and the source's shares are. The result
-leaves that start only as far as two estimates agree, one from the offset and one from the logits'
-shape, and only if the change is large and the rows fall clearly into classes.
+A new topic moves all logits by an offset, which looks just like a change of shares. With far more
+rows than columns such an offset is mostly real, and the predictions are the starting point. With
+hundreds of columns and few rows for each, it builds up from weights that mean nothing in the
+target, and the source's shares are. The result leaves that start only as far as two estimates
+agree, one from the offset and one from the logits' shape, and only if the change is large and the
+rows fall clearly into classes.
 """
 
 from typing import NamedTuple
@@ -74,21 +75,23 @@ def _information(logits: np.ndarray) -> float:
 
 
 def find_shift(
-    held_out: np.ndarray, target: np.ndarray, source: np.ndarray, auc: float, columns: int
+    held_out: np.ndarray, target: np.ndarray, source: np.ndarray, auc: float, shape: tuple[int, int]
 ) -> Shift:
     """From the logits of held-out source rows and of the target.
 
     Args:
         source: The source's class shares.
         auc: How well the domains are told apart.
-        columns: How many features the logits come from.
+        shape: The rows and the columns that the logits were learned from.
     """
     information = _information(target)
     transfer = min(information / max(_information(held_out), 1e-6), 1.0)
     logs = np.log(source) - np.log(source).mean()
     prior = softmax(logs * max(1 - ramp(auc, 0.6, 0.9) * _EVENING / (np.ptp(logs) + 1e-9), 0))
     predicted = softmax(target + np.log(prior), axis=1).mean(axis=0)
-    spurious = ramp(auc, 0.7, 0.85) * ramp(np.log(columns), np.log(30), np.log(300))
+    rows, columns = shape
+    wide = min(ramp(np.log10(columns), 1.5, 2.45), ramp(np.log10(columns / rows), -1.3, -0.3))
+    spurious = ramp(auc, 0.7, 0.85) * wide
     start = spurious * prior + (1 - spurious) * predicted
 
     estimate = likeliest_shares(target)

@@ -85,9 +85,8 @@ class SelfTraining:
             guesses = pseudo_labels(scores, shares)
             folds = np.random.default_rng(turn).permutation(everyone) % _FOLDS
             for fold in range(_FOLDS):
-                found = anchored(self._fit(guesses, everyone[folds != fold], _SOURCE_WEIGHT))(
-                    target
-                )
+                heads = anchored(self._fit(guesses, everyone[folds != fold], _SOURCE_WEIGHT))
+                found = heads(target)
                 scores[folds == fold] = (found - found.mean(axis=0))[folds == fold]
         return anchored(self._fit(pseudo_labels(scores, shares), everyone, _SOURCE_WEIGHT))
 
@@ -100,6 +99,5 @@ class SelfTraining:
         known, own = np.arange(len(self.labels)), np.bincount(self.labels) / len(self.labels)
         heads = self._fit(pseudo_labels(scores, shares), np.arange(len(scores)), source_weight=0)
         right = pseudo_labels(heads(take(self.views, known)), own)[known, self.labels]
-        return float(
-            np.average(right - own[self.labels], weights=evened(self.labels, self.weights))
-        )
+        weights = evened(self.labels, self.weights)
+        return float(np.average(right - own[self.labels], weights=weights))

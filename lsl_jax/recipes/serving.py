@@ -117,12 +117,10 @@ def serve_adapted(viewer: Viewer, heads: Heads, as_rows: Callable[[Any], Rows]) 
             views["vectors"] = viewer.center("vectors", vectors)
         if learned := viewer.learned:
             own = {"dense": jnp.hstack(list(views.values()))} if views else {}
-            own |= {
-                part: inputs[f"perceptron_{part}"] for part in ("columns", "values") if learned.kept
-            }
-            views["learned"] = viewer.center(
-                "learned", learned.encoder.embed(learned.params, own)[:, 0]
-            )
+            if learned.kept:
+                own |= {part: inputs[f"perceptron_{part}"] for part in ("columns", "values")}
+            vectors = learned.encoder.embed(learned.params, own)[:, 0]
+            views["learned"] = viewer.center("learned", vectors)
         logits = jnp.asarray(heads.bias)
         for name, kernel in heads.kernels.items():
             if name in views:

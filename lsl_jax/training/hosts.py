@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,18 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _PATIENCE: dict[str, Any] = {"heartbeat_timeout_seconds": 30, "shutdown_timeout_seconds": 120}
 
 
-def in_cluster() -> bool:
-    """Whether this is one of several tasks of a Slurm step, or a host with TPU chips."""
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        return True
+def _has_tpu() -> bool:
     chips = [*Path("/dev").glob("accel[0-9]*"), *Path("/dev/vfio").glob("[0-9]*")]
     wanted = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
     return bool(chips) and wanted and find_spec("libtpu") is not None
+
+
+def _join_cluster() -> None:
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        jax.distributed.initialize(**_PATIENCE)
+    elif _has_tpu():
+        with suppress(ValueError):  # A notebook's TPU names no coordinator, and has one host.
+            jax.distributed.initialize(**_PATIENCE)
 
 
 def start_hosts(
@@ -35,12 +41,13 @@ def start_hosts(
 
     Args:
         coordinator: `address:port` of host 0.
-        hosts: How many there are.
+        hosts: How many there are. With 1, this host works alone in any environment.
         host: Which this one is, from 0.
     """
+    if jax.distributed.is_initialized() or (hosts == 1 and not host):
+        return
     if (coordinator, hosts, host) == (None, None, None):
-        if in_cluster() and not jax.distributed.is_initialized():
-            jax.distributed.initialize(**_PATIENCE)
+        _join_cluster()
         return
     if coordinator is None or hosts is None or host is None:
         raise InputError("Give the coordinator, the number of hosts and this host's number.")

@@ -23,16 +23,19 @@ class MetricsLog:
         self._written = 0
         self._events: Any = None
 
+    def write(self) -> None:
+        """Bring the file up to date."""
+        if self._path is None or not is_first_host():
+            return
+        Path(self._path).parent.mkdir(parents=True, exist_ok=True)
+        with open(self._path, "a" if self._written else "w") as file:
+            file.writelines(json.dumps(row) + "\n" for row in self.records[self._written :])
+        self._written = len(self.records)
+
     def add(self, stage: str, record: dict[str, float]) -> None:
         self.records.append({"stage": stage} | record)
-        if not is_first_host():
-            return
-        if self._path is not None:
-            Path(self._path).parent.mkdir(parents=True, exist_ok=True)
-            with open(self._path, "a" if self._written else "w") as file:
-                file.writelines(json.dumps(row) + "\n" for row in self.records[self._written :])
-            self._written = len(self.records)
-        if self._tensorboard is not None:
+        self.write()
+        if self._tensorboard is not None and is_first_host():
             from tensorboardX import SummaryWriter
 
             self._events = self._events or SummaryWriter(os.fspath(self._tensorboard))

@@ -76,6 +76,8 @@ class Run:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._undo:
+            if error is None:
+                self.log.write()
             if self._store is None:
                 return
             whole = not self._holding and not isinstance(error, InputError)

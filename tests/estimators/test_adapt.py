@@ -86,6 +86,14 @@ def test_auto_does_no_harm_where_the_targets_clusters_cut_across_the_classes():
     assert accuracy("auto", source, target) > accuracy("source-only", source, target) - 0.01
 
 
+def test_auto_does_no_harm_where_only_the_inputs_have_moved():
+    rng = np.random.default_rng(0)
+    source, target = (
+        (x, x[:, :5].sum(1) > 0) for x in (rng.normal(m, 1, (1500, 60)) for m in (0, 0.4))
+    )
+    assert accuracy("auto", source, target) > accuracy("source-only", source, target) - 0.02
+
+
 def test_the_report_names_what_differs_and_warns_of_distant_domains():
     source, target = (pd.DataFrame(x, columns=list("abcdef")) for x in (SOURCE, TARGET - 0.5))
     with pytest.warns(UserWarning, match="too far apart"):
@@ -163,6 +171,13 @@ def test_any_container_works_and_integer_labels_come_back():
 
 
 FRAME = pd.DataFrame(SOURCE, columns=list("abcdef"))
+
+
+def test_a_label_column_that_only_the_target_has_is_dropped():
+    models = [
+        DomainAdaptiveClassifier().fit(FRAME, LABELS, t) for t in (FRAME, FRAME.assign(y=LABELS))
+    ]
+    np.testing.assert_array_equal(*(model.predict_proba(FRAME) for model in models))
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def test_a_cluster_is_joined_only_where_there_is_one(monkeypatch):
     monkeypatch.setattr(jax.distributed, "initialize", lambda *a, **k: calls.append(a))
     for tasks, expected in (("1", []), ("4", [()])):
         monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
+        start_hosts(hosts=1)
         start_hosts()
         assert calls == expected
     for wrong in (("127.0.0.1:1", 2, None), ("127.0.0.1:1", 2, 2), ("127.0.0.1", 2, 0)):
