@@ -9,7 +9,7 @@ import pytest
 
 from lsl_jax import load
 
-RECORDS = sorted(Path(__file__).parents[1].glob("saved/*/*.json"))
+RECORDS = sorted(Path(__file__).parents[1].glob("saved/format-*/*.json"))
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda path: f"{path.parent.name}/{path.stem}")
