@@ -47,7 +47,7 @@ def as_values(values: Any, name: str) -> Values:
     """Texts as a Series, numbers as a dense or sparse matrix, and other tables as a DataFrame."""
     if sparse.issparse(values):
         return _as_sparse(values, name)
-    first = values[0] if isinstance(values, list | tuple) and values else None
+    first: Any = values[0] if isinstance(values, list | tuple) and values else None
     has_columns = len(getattr(values, "shape", ())) > 1
     is_table = has_columns and (hasattr(values, "columns") or hasattr(values, "to_pandas"))
     if is_table or isinstance(values, dict) or isinstance(first, dict):
