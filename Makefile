@@ -22,7 +22,6 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.few_label
 	$(BIN)/python -m benchmarks.multitask
 	$(BIN)/python -m benchmarks.dann
-	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.large
 	$(BIN)/python -m benchmarks.scaling
 

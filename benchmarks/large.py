@@ -1,10 +1,11 @@
 """Time and peak memory of the commands on large, made-up files.
 
-    python -m benchmarks.large
+    python -m benchmarks.large [few-label] [multitask]
 
 The texts get a tiny encoder, so that the figures show the work that grows with the rows.
 """
 
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -56,7 +57,7 @@ def measure(job, rows):
 
 
 if __name__ == "__main__":
-    for job in ("few-label", "multitask"):
+    for job in sys.argv[1:] or ("few-label", "multitask"):
         for rows in (100_000, 1_000_000):
             cell = {"job": job, "rows": rows}
             run_once("large_inputs", cell | machine(), partial(measure, **cell))

@@ -9,6 +9,12 @@ import time
 import jax
 
 CORES = len(os.sched_getaffinity(0))
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A child inherits its parent's peak memory, so a small process stands between."""
 
 
 def machine():
@@ -25,15 +31,8 @@ def warm_seconds(function, repeats=3):
     return statistics.median([timed(function)[1] for _ in range(repeats + 1)][1:])
 
 
-def python(*arguments):
-    """The seconds and the peak megabytes of a new Python process."""
-    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return {"s": round(time.perf_counter() - start, 1), "mb": usage.ru_maxrss // 1024}
-
-
 def command(*arguments):
-    return python("-m", "lsl_jax", *arguments)
+    """The seconds and the peak megabytes of an `lsl-jax` command."""
+    line = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "lsl_jax", *map(str, arguments)]
+    kilobytes, seconds = timed(subprocess.check_output, line)
+    return {"s": round(seconds, 1), "mb": int(kilobytes) // 1024}
