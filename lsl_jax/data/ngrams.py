@@ -8,7 +8,9 @@ from sklearn.preprocessing import normalize
 
 from lsl_jax.data.tokenizing import Tokens, unravel
 
-_MOST_KEYS, _LEAST_TEXTS = 200_000, 3
+WORDS_READ = 1024
+"""Counting tokens is cheap, so more of a text is counted than an encoder reads."""
+MOST_KEYS, _LEAST_TEXTS = 200_000, 3
 _BASE = 2**21
 """A pair's key is `(first + 1) * _BASE + second`, and a single token's is its id."""
 
@@ -28,10 +30,10 @@ class Ngrams(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def fit(cls, tokens: Tokens) -> Self:
+    def fit(cls, tokens: Tokens, most: int = MOST_KEYS) -> Self:
         found = np.concatenate([_occurrences(part)[1] for part in tokens.parts()])
         keys, counts = np.unique(found, return_counts=True)
-        kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_KEYS])
+        kept = np.sort(np.argsort(-counts, kind="stable")[:most])
         kept = kept[counts[kept] >= min(_LEAST_TEXTS, len(tokens))]
         return cls(keys[kept], (np.log(len(tokens) / counts[kept]) + 1).astype(np.float32))
 

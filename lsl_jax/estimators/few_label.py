@@ -1,6 +1,7 @@
 """The estimator for a few labeled texts and many unlabeled ones."""
 
 import os
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,6 +28,7 @@ from lsl_jax.recipes.maps import pool_map
 from lsl_jax.recipes.probe import Matching, match
 from lsl_jax.recipes.serving import Serving, serve_texts
 from lsl_jax.recipes.suggestions import suggest
+from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.recipes.words import spell
 from lsl_jax.training.progress import note, showing
 
@@ -174,26 +176,26 @@ class FewLabelClassifier(Classifier):
         lists = [dict(zip(classes, words, strict=True)) for words in self._words or []]
         return {"first": lists[0], "final": lists[1]} if lists else None
 
-    def _outputs(self, texts: Any, name: str) -> np.ndarray:
-        check_is_fitted(self)
+    def _in_parts(self, texts: Any, function: Callable[[pd.Series], Any]) -> np.ndarray:
         texts = as_texts(texts, "texts")
         with showing(self.verbose):
             parts = [
-                getattr(self.classifier_.outputs(texts[start : start + _TEXTS_AT_ONCE]), name)
+                function(texts[start : start + _TEXTS_AT_ONCE])
                 for start in range(0, len(texts), _TEXTS_AT_ONCE)
             ]
         return np.concatenate(parts or [np.zeros((0, len(self.classes_)))], dtype=float)
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """`[texts, classes]` probabilities, in the order of `classes_`."""
-        return softmax(self._outputs(rows, "logits"), axis=1)
+        check_is_fitted(self)
+        return softmax(self._in_parts(rows, self.classifier_.logits), axis=1)
 
     def match_proba(self, texts: Any) -> np.ndarray:
         """`[texts, classes]` from PCM's matching head. A text may match several classes or none."""
         check_is_fitted(self)
         if not self._has_matching_head:
             raise InputError("This model keeps no matching head; fit one with method 'pcm'.")
-        return expit(self._outputs(texts, "matches"))
+        return expit(self._in_parts(texts, lambda part: self.classifier_.outputs(part).matches))
 
     @property
     def _has_matching_head(self) -> bool:
@@ -218,11 +220,12 @@ class FewLabelClassifier(Classifier):
         return match(model.encoder, as_texts([text], "text")[0], classes, words, probabilities)
 
     def _scores(self, rows: pd.Series, truth: np.ndarray) -> dict[str, Any]:
-        outputs = self.classifier_.outputs(rows)
-        scores = classification_scores(truth, softmax(outputs.logits, axis=1), self.classes_)
-        if self._has_matching_head and outputs.matches is not None:
+        outputs = self.classifier_.outputs(rows) if self._has_matching_head else None
+        logits = outputs.logits if outputs else self.classifier_.logits(rows)
+        scores = classification_scores(truth, softmax(logits, axis=1), self.classes_)
+        if outputs and outputs.matches is not None:
             scores["matching_accuracy"] = float((outputs.matches.argmax(1) == truth).mean())
-        right, known = outputs.logits.argmax(1) == truth, truth >= 0
+        right, known = logits.argmax(1) == truth, truth >= 0
         shown = [
             i for kind in (right, ~right) for i in np.flatnonzero(kind & known)[: _EXAMPLES // 2]
         ]
@@ -260,6 +263,7 @@ class FewLabelClassifier(Classifier):
             "network": model.network,
         }
         arrays = {"params": model.params} | ({"memory": model.memory} if model.memory else {})
+        arrays |= {"word_head": model.word_head._asdict()} if model.word_head else {}
         return Saved(config, arrays, model.encoder.tokenizer.definition)
 
     @classmethod
@@ -269,7 +273,8 @@ class FewLabelClassifier(Classifier):
         model = cls._with_settings(config["settings"])
         encoder = Encoder.restore(config["encoder"], heads.pop("encoder"), saved.tokenizer)
         memory = saved.arrays.get("memory", {})
-        model.classifier_ = TextClassifier(encoder, config["network"], heads, memory)
+        words = WordHead(**saved.arrays["word_head"]) if "word_head" in saved.arrays else None
+        model.classifier_ = TextClassifier(encoder, config["network"], heads, memory, words)
         model.classes_, model._words = class_array(config["classes"]), config["words"]
         model.summary_, model.history_ = config["summary"], config["history"]
         return model

@@ -99,11 +99,15 @@ class Layer(nn.Module):
             return fused, None
         query = query * query.shape[-1] ** -0.5
         scores = jnp.einsum("rqhd,rkhd->rhqk", query, key, preferred_element_type=jnp.float32)
-        weights = jax.nn.softmax(jnp.where(mask, scores if bias is None else scores + bias, -1e30))
+        scores += jnp.where(mask, 0.0 if bias is None else bias, -1e30)
+        # Dividing after the product spares a pass over the weights, the layer's largest array.
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+        totals = weights.sum(-1, keepdims=True)
         mixed = jnp.einsum(
-            "rhqk,rkhd->rqhd", weights.astype(self.dtype), value, preferred_element_type=jnp.float32
+            "rhqk,rkhd->rhqd", weights.astype(self.dtype), value, preferred_element_type=jnp.float32
         )
-        return mixed, weights.mean(1) if self.keep_attention else None
+        kept = (weights / totals).mean(1) if self.keep_attention else None
+        return (mixed / totals).swapaxes(1, 2), kept
 
 
 class Bert(nn.Module):

@@ -3,18 +3,25 @@
 Budgets count tokens and not seconds, so a fit does the same work on any machine.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from lsl_jax.data.ngrams import MOST_KEYS, Ngrams
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
+from lsl_jax.recipes.class_names import ClassNames
 from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.cotraining import Cotrainer, Joint
 from lsl_jax.recipes.finetuning import Budget, Fitted, Options
 from lsl_jax.recipes.pcm import Rounds, mine, pcm_batches, slot_count
-from lsl_jax.recipes.trust import Labeler, calibrating_scale
-from lsl_jax.recipes.turning import between, turn
+from lsl_jax.recipes.pool_labels import SHARPNESS, LinearHead, balancing_bias, mix
+from lsl_jax.recipes.trust import calibrating_scale, is_pool
+from lsl_jax.recipes.turning import between, prior_trust, turn
+from lsl_jax.recipes.word_head import WordHead
+from lsl_jax.recipes.word_view import WordView
 from lsl_jax.recipes.words import as_memory
 
 
@@ -28,12 +35,16 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "quick": Effort(40_000, 20_000, 130_000, 0),
-    "normal": Effort(40_000, 20_000, 200_000, 100_000),
+    "quick": Effort(30_000, 20_000, 80_000, 0),
+    "normal": Effort(40_000, 20_000, 120_000, 70_000),
     "thorough": Effort(400_000, 40_000, 2_000_000, 1_500_000),
 }
 _LEAST_POOL_TRUST = 0.25
 """Below this, training on the pool's labels is not worth its time."""
+_PCM_SHARE = 0.6
+"""PCM also learns its targets' errors, so the weights move only part of the way to its."""
+_MOST_WORD_WEIGHTS = 4_000_000
+"""With many classes, fewer words and pairs are kept."""
 _PRIOR_ERRORS, _PRIOR_ROWS = 4, 20
 """What is assumed of the error rate before the labeled rows are seen."""
 
@@ -69,41 +80,82 @@ def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) ->
     return float(1 - error_ratio * (errors + _PRIOR_ERRORS) / (len(correct) + _PRIOR_ROWS))
 
 
+def _word_view(corpus: Corpus) -> tuple[Ngrams, WordView] | tuple[None, None]:
+    if corpus.whole is None or not is_pool(len(corpus.pool), corpus.classes):
+        return None, None
+    ngrams = Ngrams.fit(corpus.whole, min(MOST_KEYS, _MOST_WORD_WEIGHTS // corpus.classes))
+    return ngrams, WordView(ngrams(corpus.whole))
+
+
+def _with_words(
+    head: LinearHead, ngrams: Ngrams, found: Joint, scale: float, pool: np.ndarray
+) -> tuple[LinearHead, WordHead, np.ndarray]:
+    """The two heads whose logits are `scale` times `found`'s, and the word head's on the pool."""
+    assert found.taught is not None
+    logits = SHARPNESS * found.taught.word_scores[pool]
+    shift = balancing_bias(logits, found.shares).astype(np.float32)
+    kernel, bias = mix([found.taught.words], [SHARPNESS])
+    factor = np.float32(scale * found.word_factor / SHARPNESS)
+    head = head._replace(bias=head.bias - factor * shift)
+    return head, WordHead(*ngrams, kernel, bias + shift, factor), logits + shift
+
+
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:
-    effort, pretrained = EFFORTS[options.effort or "normal"], corpus.encoder.params
-    frozen = Labeler.over(_sampled(corpus, effort.judging), pretrained, options.shares)
-    trust = frozen.judge()
+    effort, params = EFFORTS[options.effort or "normal"], corpus.encoder.params
+    names, (ngrams, words) = ClassNames.of(corpus), _word_view(corpus)
 
-    turned = turn(corpus, frozen.space.vectors[: len(corpus.labels)], effort.turning, options.seed)
+    def labeler_of(sample: Corpus, params: Params, shares: Any, turned: float) -> Cotrainer:
+        vectors, named = sample.embed(params), names(params)
+        return Cotrainer(vectors, corpus.labels, corpus.classes, named, shares, words, turned)
 
-    corpus, params = _sampled(corpus, effort.pool), turned.params
-    labeler = Labeler.over(corpus, params, options.shares)
-    head, shares = labeler.label(trust)
+    corpus = _sampled(corpus, effort.pool)
+    judged = _sampled(corpus, effort.judging) if prior_trust(corpus) else corpus
+    labeler = labeler_of(judged, params, options.shares, 0.0)
+    trust = labeler.judge()
+    pcm_tokens = effort.pcm if trust.pool >= _LEAST_POOL_TRUST else 0
+
+    # The labeled texts get some of the time that the pool is not trusted with.
+    tokens = effort.turning + (effort.pcm - pcm_tokens) // 3
+    turned = turn(corpus, labeler.space.vectors[corpus.labeled], tokens, options.seed)
+    if prior_trust(corpus):
+        params = turned.params
+        labeler = labeler_of(corpus, params, options.shares, turned.trust)
+    found = first = labeler.label_jointly(trust)
+
     fitted = Fitted(Linear(corpus.encoder.network, corpus.classes), {}, {})
-    if effort.pcm and trust.pool >= _LEAST_POOL_TRUST:
-        logits = head(labeler.space.vectors)
-        trained = _pcm(corpus, params, logits, shares, effort.pcm, options.seed)
+    if pcm_tokens:
+        trained = _pcm(corpus, params, found.logits, found.shares, pcm_tokens, options.seed)
         fitted = trained._replace(method=fitted.method)
-        params = between(params, trained.params["encoder"], trust.pool)
-        labeler = Labeler.over(corpus, params, shares)
-        head, _ = labeler.label(trust)
+        params = between(params, trained.params["encoder"], _PCM_SHARE * trust.pool)
+        labeler = labeler_of(corpus, params, found.shares, turned.trust)
+        found = labeler.label_jointly(trust, first)
 
     # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.
     accuracy = _expected_accuracy(trust.correct, turned.error_ratio, corpus.classes)
     unseen = corpus.pool if labeler.has_pool else corpus.labeled
-    scale = np.float32(calibrating_scale(head(labeler.space.vectors[unseen]), accuracy))
+    scale = calibrating_scale(found.logits[unseen], accuracy)
+    head, word_head = mix([found.head], [scale]), None
+    if ngrams:
+        head, word_head, alone = _with_words(head, ngrams, found, scale, unseen)
+        if options.effort != "thorough":
+            # After PCM the encoder agrees with the words more on its pool than on new texts.
+            whole = first.logits[unseen]
+            word_head = word_head.settling(alone, calibrating_scale(whole, accuracy) * whole)
     findings = {
         "pool": len(corpus.pool),
-        "trust": {"names": trust.names, "contrastive": turned.trust, "pool": trust.pool},
-        "class_shares": shares.tolist(),
+        "trust": {
+            "names": trust.names,
+            "contrastive": turned.trust,
+            "pool": trust.pool,
+            "words": found.word_factor / SHARPNESS,
+        },
+        "class_shares": found.shares.tolist(),
         "expected_accuracy": accuracy if len(trust.correct) else None,
     }
     return fitted._replace(
-        params={
-            "encoder": params,
-            "head": {"kernel": scale * head.kernel, "bias": scale * head.bias},
-        },
+        params={"encoder": params, "head": jax.tree.map(np.float32, head._asdict())},
         history=turned.history + fitted.history,
         findings=findings | (fitted.findings or {}),
-        seen=(labeler.space.vectors, head(labeler.space.vectors)),
+        seen=(labeler.space.vectors, found.logits),
+        word_head=word_head,
     )

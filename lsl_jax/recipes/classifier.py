@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lsl_jax.data.tokenizing import Texts
+from lsl_jax.data.tokenizing import Texts, Tokens
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
@@ -14,6 +14,7 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.finetuning import Fitted
 from lsl_jax.recipes.passes import any_batches, per_text
+from lsl_jax.recipes.word_head import WordHead
 
 _NETWORKS = {"mlp": Supervised, "linear": Linear, "pcm": Pcm}
 
@@ -25,6 +26,7 @@ class TextClassifier:
     """As JSON values: the `kind` of network, its `settings`, and the `slots` after each text."""
     heads: Params
     memory: Memory
+    word_head: WordHead | None = None
 
     @classmethod
     def from_fit(cls, corpus: Corpus, fitted: Fitted) -> Self:
@@ -34,9 +36,8 @@ class TextClassifier:
             memory["words"] = corpus.vocabulary[memory["words"]].astype(np.int32)
         kind = next(name for name, network in _NETWORKS.items() if type(method) is network)
         settings = {f.name: getattr(method, f.name) for f in fields(method) if f.name != "encoder"}
-        return cls(
-            encoder, {"kind": kind, "settings": settings, "slots": fitted.slots}, heads, memory
-        )
+        network = {"kind": kind, "settings": settings, "slots": fitted.slots}
+        return cls(encoder, network, heads, memory, fitted.word_head)
 
     @property
     def method(self) -> Supervised:
@@ -46,10 +47,24 @@ class TextClassifier:
     def params(self) -> Params:
         return self.heads | {"encoder": self.encoder.params}
 
-    def outputs(self, texts: Texts) -> Outputs:
-        """The network's outputs as NumPy arrays, with a row for each of one or more texts."""
-        batches = any_batches(self.encoder.tokenize(texts), self.network["slots"])
+    def _read(self, tokens: Tokens, texts: np.ndarray) -> Outputs:
+        batches = any_batches(tokens.cut(self.encoder.max_length), texts, self.network["slots"])
         constants = (self.heads | {"encoder": self.encoder.device_params}, self.memory)
-        return per_text(
-            self.method.predict, constants, batches, np.arange(len(texts)), "Predicting"
-        )
+        return per_text(self.method.predict, constants, batches, texts, "Predicting")
+
+    def outputs(self, texts: Texts) -> Outputs:
+        """All outputs as NumPy arrays, with a row for each of one or more texts."""
+        tokens = self.encoder.tokenize_whole(texts)
+        outputs = self._read(tokens, np.arange(len(texts)))
+        if (head := self.word_head) is None:
+            return outputs
+        return outputs._replace(logits=head.joined(head(tokens), outputs.logits, np))
+
+    def logits(self, texts: Texts) -> np.ndarray:
+        """`outputs(texts).logits`, for which the encoder reads only the texts that it must."""
+        if (head := self.word_head) is None:
+            return np.asarray(self.outputs(texts).logits)
+        logits = head(tokens := self.encoder.tokenize_whole(texts))
+        if len(rest := np.flatnonzero(~head.settles(logits, np))):
+            logits[rest] = head.joined(logits[rest], self._read(tokens, rest).logits, np)
+        return logits

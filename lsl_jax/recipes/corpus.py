@@ -47,6 +47,8 @@ class Corpus:
     """The index in `tokens` of a text that names each class."""
     truncated: int = 0
     """How many texts were over the encoder's `max_length`."""
+    whole: Tokens | None = None
+    """The labeled texts and the pool as far as words are counted, in pretrained ids."""
 
     @classmethod
     def build(
@@ -60,7 +62,7 @@ class Corpus:
         names: Sequence[str] = (),
     ) -> Self:
         """`labels` are those of the first `texts`. `copies` are columns, with "" for no copy."""
-        parts, count = [pd.Series(texts, dtype="str")], len(texts)
+        parts, count = [], len(texts)
         places = np.tile(np.arange(count)[:, None], max(len(copies), 1))
         for number, column in enumerate(pd.Series(column, dtype="str") for column in copies):
             given = np.flatnonzero(column != "")
@@ -68,7 +70,9 @@ class Corpus:
             parts.append(column.iloc[given])
             count += len(given)
         named = count + np.arange(len(names)) if names else None
-        tokens = encoder.tokenize(pd.concat([*parts, pd.Series(names, dtype="str")]))
+        whole = encoder.tokenize_whole(texts)
+        others = encoder.tokenize(pd.concat([*parts, pd.Series(names, dtype="str")]))
+        tokens = Tokens.joined(chain(whole.cut(encoder.max_length).parts(), others.parts()))
         truncated = int(tokens.truncated[: len(texts)].sum())
         tokens = for_training(tokens)
 
@@ -96,6 +100,7 @@ class Corpus:
             seed_ids,
             named,
             truncated,
+            whole,
         )
 
     @property

@@ -10,6 +10,7 @@ import pandas as pd
 
 from lsl_jax.data.digests import digest
 from lsl_jax.data.language import is_english
+from lsl_jax.data.ngrams import WORDS_READ
 from lsl_jax.data.pretrained import read_config, read_model
 from lsl_jax.data.tokenizing import Texts, Tokenizer, Tokens
 from lsl_jax.errors import InputError, check_choice, check_integer
@@ -82,11 +83,16 @@ class Encoder:
     def tokenize(self, texts: Texts) -> Tokens:
         return self.tokenizer(texts, self.max_length)
 
+    def tokenize_whole(self, texts: Texts) -> Tokens:
+        """For counting words. `cut(max_length)` gives what the encoder reads."""
+        return self.tokenizer(texts, max(self.max_length, WORDS_READ))
+
     def embed(self, texts: Texts) -> np.ndarray:
         """`[texts, width]`: the mean of the last layer over each text."""
         if not len(texts):
             return np.zeros((0, self.config.width), np.float32)
-        batches, members = any_batches(self.tokenize(texts)), np.arange(len(texts))
+        members = np.arange(len(texts))
+        batches = any_batches(self.tokenize(texts), members)
         return per_text(
             self.network.embed, (self.device_params,), batches, members, "Embedding texts"
         )

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from sklearn.preprocessing import normalize
+
 from lsl_jax.errors import InputError
 from lsl_jax.methods.mixtext import MixText
 from lsl_jax.methods.pcm import Pcm
@@ -49,8 +51,10 @@ def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **abla
     if method.frozen_targets or corpus.classes > MOST_SLOTS:
         reach = 3 * budget.steps * budget.unlabeled_batch // 2
         corpus = corpus.with_pool(max(reach, 20 * corpus.classes))
-        unnamed = corpus if corpus.seeds else replace(corpus, names=None)
-        labeler = Labeler.over(unnamed, corpus.encoder.params, options.shares)
+        params = corpus.encoder.params
+        names = normalize(corpus.embed(params, corpus.names)) if corpus.seeds else None
+        vectors = corpus.embed(params)
+        labeler = Labeler(vectors, corpus.labels, corpus.classes, names, options.shares)
         head, shares = labeler.label(labeler.judge())
         guide = head(labeler.space.vectors)
     batches = pcm_batches(corpus, method, budget, options.seed, guide)

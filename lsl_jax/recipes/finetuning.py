@@ -13,6 +13,7 @@ from lsl_jax.data.packing import Layout, Packed, pack
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.supervised import Supervised, TextBatch
 from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.training.hosts import own_rows
 from lsl_jax.training.loop import Feed, Round, Trained, train
 from lsl_jax.training.optimizer import Schedule
@@ -80,6 +81,7 @@ class Fitted(NamedTuple):
     """JSON values on how the fit went."""
     seen: tuple[np.ndarray, np.ndarray] | None = None
     """The final vectors and logits of the corpus's first texts, if the recipe has them anyway."""
+    word_head: WordHead | None = None
 
 
 @dataclass(frozen=True)

@@ -41,18 +41,17 @@ def packed_batches(
         yield pack(tokens, part, layout, None if shortlist is None else shortlist[part - 1])
 
 
-def any_batches(tokens: Tokens, slots: int = 0) -> Iterator[Packed]:
-    """Batches for new texts, in shapes that suit their number and lengths."""
+def any_batches(tokens: Tokens, texts: np.ndarray, slots: int = 0) -> Iterator[Packed]:
+    """Batches for some new texts, in shapes that suit their number and lengths."""
     costs = tokens.lengths + Layout(0, 0, slots).extra
-    everything = np.arange(len(tokens))
-    if len(tokens) == 1:
-        length = max(32, 2 ** int(np.ceil(np.log2(costs[0]))))
-        yield from packed_batches(tokens, everything, Layout(length, 1, slots), rows=1)
+    if len(texts) == 1:
+        length = max(32, 2 ** int(np.ceil(np.log2(costs[texts[0]]))))
+        yield from packed_batches(tokens, texts, Layout(length, 1, slots), rows=1)
         return
-    short = costs <= _SHORT
+    short = costs[texts] <= _SHORT
     batch = _SHORT * rows_per_batch(Layout(_SHORT, 1))
-    split = costs[short].sum() > _BATCHES_WORTH_A_COMPILE * batch
-    for members in (everything[short], everything[~short]) if split else (everything,):
+    split = costs[texts[short]].sum() > _BATCHES_WORTH_A_COMPILE * batch
+    for members in (texts[short], texts[~short]) if split else (texts,):
         if len(members):
             layout = Layout.fitting(tokens.lengths[members], slots)
             few = costs[members].sum() <= 4 * layout.length

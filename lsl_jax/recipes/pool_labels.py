@@ -18,8 +18,10 @@ _NEIGHBORS, _SMOOTHING = 15, 0.8
 _LARGEST_GRAPH = 50_000
 """Finding neighbors takes quadratic time, and so many texts do without."""
 _SHRINKAGE = 1.0
-_SHARE_NOISE = 0.28
+_SHARE_NOISE = 0.3
 """The spread of estimated log shares that a pool of equal shares may show."""
+_SHARE_STRETCH = 1.4
+"""Wrong labels flow from large classes to small ones, so estimated shares are too even."""
 
 
 class LinearHead(NamedTuple):
@@ -65,6 +67,19 @@ def balancing_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.log(scale)
 
 
+def evening_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The bias that makes a pool's logits those of equal class shares."""
+    return balancing_bias(logits, shares) - np.log(shares)
+
+
+def memberships_of(logits: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each text's class probabilities. The `known` texts have their `labels`."""
+    memberships = softmax(logits, axis=1)
+    memberships[known] = 0
+    memberships[known, labels] = 1
+    return memberships
+
+
 class Space:
     """The unit vectors of the labeled texts and the pool, and what does not depend on labels."""
 
@@ -93,6 +108,11 @@ class Space:
         for _ in range(10 if len(scores) <= _LARGEST_GRAPH else 0):
             smoothed = _SMOOTHING * (self._graph @ smoothed) + (1 - _SMOOTHING) * scores
         return smoothed / spread_of(smoothed)
+
+    def whitened(self, kernel: np.ndarray, shrinkage: float) -> np.ndarray:
+        """With less weight on the axes whose variance is over `shrinkage` times the mean."""
+        ridge = shrinkage * self._scatter.diagonal().mean() + 1e-6
+        return np.linalg.solve(self._scatter / ridge + np.eye(len(kernel), dtype="f"), kernel)
 
     def discriminant(self, memberships: np.ndarray) -> LinearHead:
         """Shrunken LDA for `memberships[texts, classes]`, with equal class shares."""
@@ -123,9 +143,7 @@ class Space:
         for _ in range(8):
             if shares is not None and len(pool):
                 bias = balancing_bias(SHARPNESS * scores[pool], shares)
-            memberships = softmax(SHARPNESS * scores + bias, axis=1)
-            memberships[known] = 0
-            memberships[known, labels] = 1
+            memberships = memberships_of(SHARPNESS * scores + bias, known, labels)
             found = memberships[pool].sum(0) + 1
             found, bias = found / found.sum(), 0.7 * np.log(found)
             head = mix([self.discriminant(memberships), start], [1 - anchor, anchor])
@@ -137,5 +155,8 @@ class Space:
 def trusted_shares(estimate: np.ndarray, pool: int) -> np.ndarray:
     """An estimate of the class shares, shrunk to equal shares unless it is far from them."""
     deviations = np.log(estimate) - np.log(estimate).mean()
-    noise = _SHARE_NOISE**2 + len(estimate) / max(pool, 1)
-    return softmax(deviations * max(1 - (noise / max(deviations.var(), 1e-9)) ** 2, 0))
+    noise = _SHARE_NOISE**2 * (1 - 1 / len(estimate)) + len(estimate) / max(pool, 1)
+    belief = max(1 - (noise / max(deviations.var(), 1e-9)) ** 2, 0)
+    # Where the estimate is far from even already, few labels can have flowed.
+    stretch = 1 + (_SHARE_STRETCH - 1) * max(1 - deviations.var(), 0)
+    return softmax(deviations * belief * stretch)

@@ -63,6 +63,16 @@ def _text_inputs(encoder: Encoder, texts: pd.Series) -> Arrays:
     return {"input_ids": ids, "attention_mask": mask}
 
 
+def _sparse_inputs(name: str, view: sparse.csr_array) -> Arrays:
+    entries = padded_rows(view, np.diff(view.indptr).max(initial=1))
+    return {f"{name}_{part}": x for part, x in entries.items()}
+
+
+def _sparse_product(inputs: Arrays, name: str, kernel: np.ndarray) -> Array:
+    rows = jnp.asarray(kernel)[inputs[f"{name}_columns"]]
+    return jnp.einsum("rn,rnk->rk", inputs[f"{name}_values"], rows)
+
+
 def _as_packed(inputs: Arrays, slots: int) -> Packed:
     """One text a row. Its slots stand in the last columns, at the positions after the text."""
     ids, mask = inputs["input_ids"], inputs["attention_mask"]
@@ -85,13 +95,24 @@ def _as_packed(inputs: Arrays, slots: int) -> Packed:
 
 def serve_texts(model: TextClassifier, as_texts: Callable[[Any], pd.Series]) -> Serving:
     model = replace(model, encoder=replace(model.encoder, precision="float32"))
+    head = model.word_head
 
     def probabilities(inputs: Arrays) -> Array:
         params, memory = jax.tree.map(jnp.asarray, (model.params, model.memory))
         packed = _as_packed(inputs, model.network["slots"])
-        return jax.nn.softmax(model.method.predict(params, memory, packed).logits[:, 0])
+        logits = model.method.predict(params, memory, packed).logits[:, 0]
+        if head is not None:
+            alone = _sparse_product(inputs, "words", head.kernel) + head.bias
+            logits = head.joined(alone, logits, jnp)
+        return jax.nn.softmax(logits)
 
-    return Serving(probabilities, lambda rows: _text_inputs(model.encoder, as_texts(rows)), [""])
+    def inputs(rows: Any) -> Arrays:
+        arrays = _text_inputs(model.encoder, texts := as_texts(rows))
+        if head is None:
+            return arrays
+        return arrays | _sparse_inputs("words", head.ngrams(model.encoder.tokenize_whole(texts)))
+
+    return Serving(probabilities, inputs, [""])
 
 
 def serve_adapted(viewer: Viewer, heads: Heads, as_rows: Callable[[Any], Rows]) -> Serving:
@@ -102,8 +123,7 @@ def serve_adapted(viewer: Viewer, heads: Heads, as_rows: Callable[[Any], Rows]) 
             if not isinstance(view, sparse.csr_array):
                 arrays[name] = view
                 continue
-            entries = padded_rows(view, np.diff(view.indptr).max(initial=1))
-            arrays |= {f"{name}_{part}": x for part, x in entries.items()}
+            arrays |= _sparse_inputs(name, view)
             if name == "columns" and viewer.learned:
                 entries = viewer.learned.inputs({name: view})(np.arange(rows.size))
                 arrays |= {f"perceptron_{part}": x for part, x in entries.items()}
@@ -126,8 +146,7 @@ def serve_adapted(viewer: Viewer, heads: Heads, as_rows: Callable[[Any], Rows]) 
             if name in views:
                 logits += views[name] @ kernel
             else:
-                rows = jnp.asarray(kernel)[inputs[f"{name}_columns"]]
-                logits += jnp.einsum("rn,rnk->rk", inputs[f"{name}_values"], rows)
+                logits += _sparse_product(inputs, name, kernel)
         return jax.nn.softmax(logits)
 
     blank: Any = [""] if viewer.width is None else np.zeros((1, viewer.width))

@@ -4,28 +4,24 @@ A dozen rows resolve only large differences, so no choice is all or nothing: eac
 weighed by a fixed prior and by how many held-out rows it gets right.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
-from sklearn.preprocessing import normalize
 
-from lsl_jax.methods.base import Params
-from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.pool_labels import (
     SHARPNESS,
     LinearHead,
     Space,
-    balancing_bias,
     class_means,
     cosine_head,
+    evening_bias,
     mix,
     trusted_shares,
 )
 
 _NAME_WEIGHTS = np.array([0, 0.15, 0.3, 0.5, 0.7])
-_NAME_PRIOR = np.array([0.2, 0.2, 0.3, 0.2, 0.1])
 _ANCHORS = np.array([0.1, 0.3, 0.6, 1])
 """The labeled rows' part in the head. At 1 the pool is not used."""
 _ANCHOR_PRIOR = np.array([0.5, 0.3, 0.15, 0.05])
@@ -54,6 +50,10 @@ class Labeling(NamedTuple):
     shares: np.ndarray
 
 
+def is_pool(texts: int, classes: int) -> bool:
+    return texts >= _POOL_PER_CLASS * classes
+
+
 def folds_of(labels: np.ndarray, count: int) -> np.ndarray:
     """Each row's fold, or -1 for the only row of a class, which cannot be held out."""
     folds = np.empty(len(labels), int)
@@ -74,6 +74,9 @@ def posterior(candidates: list[np.ndarray], labels: np.ndarray, prior: np.ndarra
 class Labeler:
     """Finds a linear head for one space of vectors, from its labels, class names and pool."""
 
+    name_prior = np.array([0.2, 0.2, 0.3, 0.2, 0.1])
+    """The weight of each of `_NAME_WEIGHTS`, before the labeled rows are seen."""
+
     def __init__(
         self,
         vectors: np.ndarray,
@@ -85,13 +88,10 @@ class Labeler:
         self.space, self.labels, self.classes = Space(vectors), labels, classes
         self._names, self._given_shares = names, shares
         self._all = np.arange(len(labels))
-        self.has_pool = len(vectors) - len(labels) >= _POOL_PER_CLASS * classes
+        self.has_pool = is_pool(len(vectors) - len(labels), classes)
 
-    @classmethod
-    def over(cls, corpus: Corpus, params: Params, shares: np.ndarray | None) -> Self:
-        """For a corpus, as embedded by an encoder with these parameters."""
-        names = None if corpus.names is None else normalize(corpus.embed(params, corpus.names))
-        return cls(corpus.embed(params), corpus.labels, corpus.classes, names, shares)
+    def _toward(self, means: np.ndarray, origin: np.ndarray) -> LinearHead:
+        return cosine_head(means, origin)
 
     def first_head(self, known: np.ndarray, names: float) -> LinearHead:
         """From the `known` labeled rows and the class names alone."""
@@ -99,10 +99,10 @@ class Labeler:
         means = class_means(vectors[known], self.labels[known], self.classes)
         # The lone text of a class may be its name, and names lie apart from real texts.
         origin = means.mean(0) if len(known) > self.classes else vectors.mean(0)
-        head = cosine_head(means, origin).standardized(vectors)
+        head = self._toward(means, origin).standardized(vectors)
         if self._names is None:
             return head
-        by_name = cosine_head(self._names, origin).standardized(vectors)
+        by_name = self._toward(self._names, origin).standardized(vectors)
         return mix([head, by_name], [1 - names, names]).standardized(vectors)
 
     def shares(self, start: LinearHead) -> np.ndarray:
@@ -124,8 +124,12 @@ class Labeler:
             head, _ = space.self_train(start, scores, known, self.labels[known], anchor, shares)
             kernel, bias = mix([head], [SHARPNESS])
             logits = space.vectors[len(self.labels) :] @ kernel + bias
-            heads.append(LinearHead(kernel, bias + balancing_bias(logits, shares) - np.log(shares)))
+            heads.append(LinearHead(kernel, bias + evening_bias(logits, shares)))
         return [*heads, mix([start], [SHARPNESS])]
+
+    def _candidates(self, known: np.ndarray, names: float, shares: np.ndarray) -> list[np.ndarray]:
+        """For each anchor, the labeled rows' logits under equal class shares."""
+        return [head(self.space.vectors[self._all]) for head in self._heads(known, names, shares)]
 
     def judge(self) -> Trust:
         """Cross-validate. The vectors' encoder must never have trained on the labels."""
@@ -134,7 +138,7 @@ class Labeler:
             (self._all[folds != f], self._all[folds == f]) for f in np.unique(folds[folds >= 0])
         ]
         splits = splits[: 1 + _ENOUGH_ROWS * _FOLDS // len(folds)]
-        prior = _NAME_PRIOR if self._names is not None else _NAME_WEIGHTS == 0
+        prior = self.name_prior if self._names is not None else _NAME_WEIGHTS == 0
         anchors = _ANCHOR_PRIOR if self.has_pool else _ANCHORS == 1
         if not splits:
             return Trust(float(prior @ _NAME_WEIGHTS), anchors, np.zeros(0, bool))
@@ -148,7 +152,7 @@ class Labeler:
         names = float(posterior(named, truth, prior) @ _NAME_WEIGHTS)
         shares = self.shares(self.first_head(self._all, names))
         by_fold = [
-            [head(vectors[held]) / SHARPNESS for head in self._heads(known, names, shares)]
+            [logits[held] / SHARPNESS for logits in self._candidates(known, names, shares)]
             for known, held in splits
         ]
         scores = [np.concatenate(parts) for parts in zip(*by_fold, strict=True)]

@@ -18,6 +18,7 @@ from lsl_jax.training.step import State
 _ROUNDS = 3
 _EVEN_BITS = 80
 """With labels that hold this much information, turning is as likely to help as to harm."""
+_LEAST_ODDS = 1 / 9
 _EPOCHS, _LEAST_EPOCHS = 30, 3
 _TRIAL_TEXTS = 1024
 
@@ -41,7 +42,7 @@ def prior_trust(corpus: Corpus) -> float:
     if len(corpus.labels) <= corpus.classes:
         return 0.0
     odds = (len(corpus.labels) * np.log2(corpus.classes) / _EVEN_BITS) ** 4
-    return float(odds / (1 + odds))
+    return float(odds / (1 + odds)) if odds > _LEAST_ODDS else 0.0
 
 
 def _budget(corpus: Corpus, tokens: int) -> Budget:
@@ -62,12 +63,14 @@ def turn(corpus: Corpus, frozen: np.ndarray, tokens: int, seed: int) -> Turned:
     `frozen` holds the pretrained encoder's vectors of the labeled texts.
     """
     labels, pretrained = corpus.labels, corpus.encoder.params
-    if (prior := prior_trust(corpus)) < 0.1:
+    if not (prior := prior_trust(corpus)):
         return Turned(pretrained, 0.0, 1.0, ())
     held = folds_of(labels, 2) == 0
     known = corpus.labeled[~held]
     held[np.flatnonzero(held)[_TRIAL_TEXTS:]] = False
-    method = Contrastive(corpus.encoder.network, corpus.classes)
+    # Few classes can lie far apart, and a low temperature would stop pushing them too soon.
+    temperature = float(np.clip(1.5 / corpus.classes, 0.1, 0.25))
+    method = Contrastive(corpus.encoder.network, corpus.classes, temperature)
     batches = Batches(corpus, method, _budget(corpus, tokens), seed)
 
     def means_of(vectors: np.ndarray) -> np.ndarray:

@@ -18,8 +18,6 @@ from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.passes import per_row
 from lsl_jax.recipes.view_heads import Views
 
-WORDS_READ = 1024
-"""Counting tokens is cheap, so the view of words reads more of a text than the encoder does."""
 _MOST_SPARSE, _MOST_ENTRIES = 20_000, 512
 
 
@@ -116,7 +114,7 @@ class Viewer:
             scaler, views["columns"] = Scaler.fit(rows.table, columns, is_target)
             self = replace(self, scaler=scaler)
         if encoder is not None:
-            ngrams = Ngrams.fit(tokens := encoder.tokenizer(rows.texts, WORDS_READ))
+            ngrams = Ngrams.fit(tokens := encoder.tokenize_whole(rows.texts))
             cut = int((tokens.lengths > encoder.max_length).sum())
             self, views["words"] = replace(self, ngrams=ngrams, truncated=cut), ngrams(tokens)
         return self, views
@@ -139,7 +137,7 @@ class Viewer:
         if self.scaler and rows.table is not None:
             views["columns"] = self.scaler(rows.table)
         if self.ngrams and self.encoder:
-            views["words"] = self.ngrams(self.encoder.tokenizer(rows.texts, WORDS_READ))
+            views["words"] = self.ngrams(self.encoder.tokenize_whole(rows.texts))
         return views
 
     def __call__(self, rows: Rows) -> Views:
