@@ -1,34 +1,95 @@
-"""Whole fits and batch prediction beside SetFit, on AG News at 10 labels a class.
+"""Whole fits and batch prediction beside SetFit and sentence-transformers.
 
     python -m benchmarks.few_label
 
 Fit times count loading the encoder, tokenizing and compiling. Run it on an idle machine.
 """
 
-from benchmarks.timing import machine, timed
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+from sentence_transformers import SentenceTransformer
+
+from benchmarks.pcm_step import faster_dtype
+from benchmarks.timing import command, machine, product_rate, reading_flops, timed
 from experiments.draws import load_draw
 from experiments.peers.setfit_accuracy import ENGLISH, fit_setfit
 from experiments.runner import run_once
 from lsl_jax import FewLabelClassifier
 
-TEXTS = 1500
+# data: (labels a class, test texts). Their texts have about 43, 24 and 210 tokens.
+CASES = {"ag_news": (10, 1500), "sst2": (10, 1500), "imdb": (10, 300)}
 
 
-def measure():
-    labeled, pool, test = load_draw("ag_news", 10, 0)
-    texts = test.text[:TEXTS].tolist()
-    fits = {
-        "quick": lambda: FewLabelClassifier(effort="quick").fit(labeled.text, labeled.label, pool),
-        "setfit": lambda: fit_setfit(labeled, ENGLISH, 0),
+def rate(function, texts):
+    """Its outputs, and the texts a second once it has met their shapes."""
+    function(texts[: len(texts) // 8])
+    outputs, seconds = timed(function, texts)
+    return outputs, round(len(texts) / seconds)
+
+
+def fit_ours(effort, labeled, pool):
+    jax.clear_caches()
+    return FewLabelClassifier(effort=effort).fit(labeled.text, labeled.label, pool)
+
+
+def encoders(model, texts):
+    """The same work on both sides: a vector for each text."""
+    encoder = model.text_encoder
+    peer = SentenceTransformer(ENGLISH).to(faster_dtype())
+    ours = rate(encoder.embed, texts)[1]
+    flops = ours * encoder.tokenize(texts).lengths.mean() * reading_flops(encoder.config)
+    peak = product_rate(encoder.network.bert.dtype)
+    return {
+        "encoder_texts_per_s": ours,
+        "sentence_transformers_texts_per_s": rate(peer.encode, texts)[1],
+        "share_of_peak": round(flops / peak, 2),
+        "peak_gflops": round(peak / 1e9),
     }
-    results = {}
+
+
+def commands(labeled, pool, test):
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{name}.csv") for name in ("labeled", "pool", "test")]
+        for table, file in zip((labeled, pool, test), files, strict=True):
+            table.to_csv(file, index=False)
+        model, options = Path(folder, "model"), ["--unlabeled", files[1], "--effort", "quick"]
+        return {
+            "quick_command": command(
+                "train", "few-label", files[0], *options, "--out", model, "-q"
+            ),
+            "predict_command": command("predict", model, files[2], "-q"),
+        }
+
+
+def measure(data):
+    """AG News gets everything. The others show how prediction varies with the texts."""
+    per_class, count = CASES[data]
+    labeled, pool, test = load_draw(data, per_class, 0)
+    test, fits = test[:count], {"quick": partial(fit_ours, "quick", labeled, pool)}
+    texts, results = test.text.tolist(), {}
+    if data == "ag_news":
+        results |= commands(labeled, pool, test)
+        fits |= {
+            "default": partial(fit_ours, None, labeled, pool),
+            "setfit": partial(fit_setfit, labeled, ENGLISH, 0),
+        }
     for name, fit in fits.items():
         model, seconds = timed(fit)
-        model.predict(texts[:200])
-        rate = TEXTS / timed(model.predict, texts)[1]
-        results |= {f"{name}_fit_s": round(seconds, 1), f"{name}_texts_per_s": round(rate)}
+        predicted, speed = rate(model.predict, texts)
+        results |= {
+            f"{name}_fit_s": round(seconds, 1),
+            f"{name}_texts_per_s": speed,
+            f"{name}_accuracy": round(100 * np.mean(test.label == list(predicted)), 1),
+        }
+        if name == "quick":
+            results |= encoders(model, texts)
     return results
 
 
 if __name__ == "__main__":
-    run_once("few_label_speed", machine(), measure)
+    for name in CASES:
+        run_once("few_label_speed", {"data": name} | machine(), partial(measure, name))

@@ -28,7 +28,7 @@ def write_texts(path, rows, rng):
     table.to_csv(path, index=False)
 
 
-def write_log(path, rows, rng):
+def make_log(rows, rng):
     table = pd.DataFrame(rng.normal(size=(rows, 5)).round(2), columns=list("abcde"))
     table = table.assign(
         user_id=rng.integers(rows // 50, size=rows),
@@ -37,7 +37,7 @@ def write_log(path, rows, rng):
     )
     table["click"] = (table.a + table.item_id % 2 > rng.logistic(size=rows)).astype(int)
     table["like"] = (table.b - 2 > rng.logistic(size=rows)).astype(int)
-    table.to_csv(path, index=False)
+    return table
 
 
 def measure(job, rows):
@@ -47,7 +47,7 @@ def measure(job, rows):
             write_texts(file, rows, np.random.default_rng(0))
             options = ["--encoder", write_encoder(Path(folder))]
         else:
-            write_log(file, rows, np.random.default_rng(0))
+            make_log(rows, np.random.default_rng(0)).to_csv(file, index=False)
             options = ["--task", "click", "--task", "like"]
         return {
             "file_mb": file.stat().st_size // 2**20,

@@ -4,7 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from lsl_jax.data.tokenizing import Tokens, unravel
 
@@ -44,10 +43,12 @@ class Ngrams(NamedTuple):
             texts, keys = _occurrences(part)
             places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
             known = self.keys[places] == keys
-            where = texts[known].astype(np.int32), places[known].astype(np.int32)
-            return sparse.csr_array((self.weights[where[1]], where), (len(part), len(self.keys)))
+            texts, places = texts[known].astype(np.int32), places[known].astype(np.int32)
+            values = self.weights[places]
+            values /= np.sqrt(np.bincount(texts, values**2, len(part)))[texts]
+            return sparse.csr_array((values, (texts, places)), (len(part), len(self.keys)))
 
-        return normalize(sparse.vstack(list(map(rows, tokens.parts())), "csr"))
+        return sparse.vstack(list(map(rows, tokens.parts())), "csr")
 
     @property
     def singles(self) -> np.ndarray:

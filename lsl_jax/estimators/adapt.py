@@ -23,7 +23,6 @@ from lsl_jax.estimators.rows import later_rows
 from lsl_jax.estimators.tables import as_mapping
 from lsl_jax.recipes.adapt import fit_adapted
 from lsl_jax.recipes.encoder import Encoder, default_encoder
-from lsl_jax.recipes.serving import Serving, serve_adapted
 from lsl_jax.recipes.shift_report import shift_report
 from lsl_jax.recipes.view_heads import Heads
 from lsl_jax.recipes.viewer import Viewer
@@ -32,6 +31,7 @@ from lsl_jax.training.progress import note, showing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
 
 
@@ -176,7 +176,9 @@ class DomainAdaptiveClassifier(Classifier):
     def text_encoder(self) -> Encoder | None:
         return self.viewer_.encoder
 
-    def _serving(self) -> Serving:
+    def _serving(self) -> "Serving":
+        from lsl_jax.recipes.serving import serve_adapted
+
         return serve_adapted(self.viewer_, self.heads_, lambda x: later_rows(x, self.viewer_))
 
     def to_saved(self) -> Saved:

@@ -1,6 +1,5 @@
 """What every estimator offers to the model folder and to the command line."""
 
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,15 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lsl_jax import __version__
-from lsl_jax.estimators.exporting import write_export
-from lsl_jax.estimators.folder import Saved, plain, write_folder
+from lsl_jax.estimators.folder import Saved, as_json, write_folder
 from lsl_jax.estimators.tables import as_frame
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.serving import Serving
 from lsl_jax.training.hosts import is_first_host
 from lsl_jax.training.run import declare
 
 if TYPE_CHECKING:
+    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
 
 _BY_CLASS = ("class_words", "class_prior")
@@ -42,10 +40,11 @@ class Estimator(BaseEstimator, ABC):
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a `jax.export` function, and any text encoder as a Hugging Face folder."""
+        from lsl_jax.estimators.exporting import write_export
+
         check_is_fitted(self)
-        classes = json.loads(json.dumps(self.classes_, default=plain))
         if is_first_host():
-            write_export(folder, self._serving(), self.text_encoder, classes)
+            write_export(folder, self._serving(), self.text_encoder, as_json(self.classes_))
 
     def export_inputs(self, rows: Any) -> dict[str, np.ndarray]:
         """The arrays that the exported function takes for these rows."""
@@ -77,7 +76,7 @@ class Estimator(BaseEstimator, ABC):
         settings = {k: v for k, v in self._saved_settings().items() if k not in _FREE_TO_CHANGE}
         facts = {"the job": self.kind, "lsl_jax's version": __version__} | settings | hashes
         facts |= {"the encoder's weights": encoder.fingerprint()} if encoder else {}
-        declare(json.loads(json.dumps(facts, default=plain)))
+        declare(as_json(facts))
 
     def _saved_settings(self) -> dict[str, Any]:
         return {
@@ -105,7 +104,7 @@ class Estimator(BaseEstimator, ABC):
     def text_encoder(self) -> Encoder | None: ...
 
     @abstractmethod
-    def _serving(self) -> Serving: ...
+    def _serving(self) -> "Serving": ...
 
     @abstractmethod
     def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]": ...

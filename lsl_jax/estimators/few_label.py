@@ -26,13 +26,13 @@ from lsl_jax.recipes.few_label import PAPER_ENCODERS, PAPER_POOL_PER_CLASS
 from lsl_jax.recipes.finetuning import Options
 from lsl_jax.recipes.maps import pool_map
 from lsl_jax.recipes.probe import Matching, match
-from lsl_jax.recipes.serving import Serving, serve_texts
 from lsl_jax.recipes.suggestions import suggest
 from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.recipes.words import spell
 from lsl_jax.training.progress import note, showing
 
 if TYPE_CHECKING:
+    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
 
 _EXAMPLES = 6
@@ -248,7 +248,9 @@ class FewLabelClassifier(Classifier):
     def text_encoder(self) -> Encoder:
         return self.classifier_.encoder
 
-    def _serving(self) -> Serving:
+    def _serving(self) -> "Serving":
+        from lsl_jax.recipes.serving import serve_texts
+
         return serve_texts(self.classifier_, lambda texts: as_texts(texts, "texts"))
 
     def to_saved(self) -> Saved:

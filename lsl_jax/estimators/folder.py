@@ -79,13 +79,18 @@ def reserved(folder: Path) -> Iterator[None]:
             folder.rmdir()
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """A setting such as a path, a Series, an array or a NumPy number, as a JSON value."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "items"):
         return dict(value.items())
     return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def as_json(value: Any) -> Any:
+    """As it would come back from a JSON file."""
+    return json.loads(json.dumps(value, default=_plain))
 
 
 def _checksum(saved: Saved) -> int:
@@ -119,7 +124,7 @@ def write_folder(folder: str | os.PathLike[str], kind: str, saved: Saved) -> Non
 
     check_destination(folder)
     path = Path(folder).resolve()
-    saved = saved._replace(config=json.loads(json.dumps(saved.config, default=plain)))
+    saved = saved._replace(config=as_json(saved.config))
     path.mkdir(parents=True, exist_ok=True)
     manifest = {
         "library": "lsl_jax",

@@ -20,12 +20,12 @@ from lsl_jax.estimators.tables import as_frame, as_names, check_aligned
 from lsl_jax.estimators.task_scores import calibration_curves, task_scores
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.ranker import FittedRanker
-from lsl_jax.recipes.serving import Serving, serve_ranker
 from lsl_jax.training.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
 
 
@@ -269,7 +269,9 @@ class MultiTaskModel(Estimator):
     def text_encoder(self) -> Encoder | None:
         return self.ranker_.inputs.encoder
 
-    def _serving(self) -> Serving:
+    def _serving(self) -> "Serving":
+        from lsl_jax.recipes.serving import serve_ranker
+
         return serve_ranker(self.ranker_, self._frame)
 
     def to_saved(self) -> Saved:

@@ -52,17 +52,17 @@ def as_texts(values: Any, name: str) -> pd.Series:
     column = as_column(values, name, "texts")
 
     def spelled(row: int, text: Any) -> str:
-        if isinstance(text, bytes):
-            return text.decode(errors="replace")
-        if isinstance(text, str):  # A lone surrogate, as from a cut emoji, is no valid text.
-            return text if text.isascii() else text.encode(errors="replace").decode()
+        text = text.decode(errors="replace") if isinstance(text, bytes) else text
         if is_missing(text):
             return ""
+        if isinstance(text, str):  # A lone surrogate, as from a cut emoji, is no valid text.
+            return text if text.isascii() else text.encode(errors="replace").decode()
         raise InputError(f"{name}[{row}] is of type {type(text).__name__}; give a list of texts.")
 
-    if not isinstance(column.dtype, pd.StringDtype):
-        column = pd.Series([spelled(row, text) for row, text in enumerate(column)], dtype="str")
-    texts = column.astype("str").mask(missing(column), "")
+    if isinstance(column.dtype, pd.StringDtype):
+        texts = column.astype("str").mask(missing(column), "")
+    else:
+        texts = pd.Series([spelled(row, text) for row, text in enumerate(column)], dtype="str")
     if len(texts) and (lengths := texts.str.len()).max() > MOST_CHARACTERS:
         raise InputError(
             f"Row {lengths.argmax() + 1} of {name} has {lengths.max():,} characters, and the limit "

@@ -1,6 +1,7 @@
 """A trained text classifier: all that prediction needs, and nothing of the fit."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,12 +16,13 @@ from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.finetuning import Fitted
 from lsl_jax.recipes.passes import any_batches, per_text
 from lsl_jax.recipes.word_head import WordHead
+from lsl_jax.training.devices import CachesOnDevices, make_mesh, replicate
 
 _NETWORKS = {"mlp": Supervised, "linear": Linear, "pcm": Pcm}
 
 
 @dataclass(frozen=True)
-class TextClassifier:
+class TextClassifier(CachesOnDevices):
     encoder: Encoder
     network: dict[str, Any]
     """As JSON values: the `kind` of network, its `settings`, and the `slots` after each text."""
@@ -47,10 +49,14 @@ class TextClassifier:
     def params(self) -> Params:
         return self.heads | {"encoder": self.encoder.params}
 
+    @cached_property
+    def _on_devices(self) -> tuple[Params, Memory]:
+        heads, memory = replicate((self.heads, self.memory), make_mesh())
+        return heads | {"encoder": self.encoder.device_params}, memory
+
     def _read(self, tokens: Tokens, texts: np.ndarray) -> Outputs:
         batches = any_batches(tokens.cut(self.encoder.max_length), texts, self.network["slots"])
-        constants = (self.heads | {"encoder": self.encoder.device_params}, self.memory)
-        return per_text(self.method.predict, constants, batches, texts, "Predicting")
+        return per_text(self.method.predict, self._on_devices, batches, texts, "Predicting")
 
     def outputs(self, texts: Texts) -> Outputs:
         """All outputs as NumPy arrays, with a row for each of one or more texts."""

@@ -27,6 +27,8 @@ _FIRST_PARTS = np.array([0.02, 0.15, 0.55, 1])
 _WHITENING = 20.0
 _WORD_ODDS = 1.6
 """The words' weight against the vectors', if the two agreed fully."""
+_TELLING = 0.25
+"""Words that agree less than this with the first head count for less."""
 _TURNED_DISCOUNT = 0.6
 
 
@@ -101,6 +103,8 @@ class Cotrainer(Labeler):
         seen = first_seen = start(space.vectors)
         _, read = words.fit(guesses(first_seen))
         first_read = read
+        # Teaching makes any two views agree a little, so only the first round shows if words tell.
+        odds *= min(_agreement(read[:count][pool], seen[pool]) / _TELLING, 1) ** 2
         for _ in range(_ROUNDS):
             weight = odds * _agreement(read[:count][pool], seen[pool]) ** 2
             share = weight / (1 + weight)

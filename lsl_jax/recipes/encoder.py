@@ -1,7 +1,7 @@
 """A text encoder with its weights and its tokenizer."""
 
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,7 +19,13 @@ from lsl_jax.methods.encoding import TextEncoder
 from lsl_jax.models.bert import Bert, BertConfig
 from lsl_jax.models.bert_names import convert_config, convert_weights
 from lsl_jax.recipes.passes import any_batches, per_text, shared_pass
-from lsl_jax.training.devices import fast_dtype, has_fused_attention, make_mesh, replicate
+from lsl_jax.training.devices import (
+    CachesOnDevices,
+    fast_dtype,
+    has_fused_attention,
+    make_mesh,
+    replicate,
+)
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -32,7 +38,7 @@ def default_encoder(texts: Texts, english: str = ENGLISH, multilingual: str = MU
 
 
 @dataclass(frozen=True)
-class Encoder:
+class Encoder(CachesOnDevices):
     name: str
     config: BertConfig
     params: Params
@@ -76,9 +82,6 @@ class Encoder:
     def device_params(self) -> Params:
         """`params` on the devices, so that each prediction need not copy them there."""
         return replicate(self.params, make_mesh())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def tokenize(self, texts: Texts) -> Tokens:
         return self.tokenizer(texts, self.max_length)

@@ -45,7 +45,7 @@ def any_batches(tokens: Tokens, texts: np.ndarray, slots: int = 0) -> Iterator[P
     """Batches for some new texts, in shapes that suit their number and lengths."""
     costs = tokens.lengths + Layout(0, 0, slots).extra
     if len(texts) == 1:
-        length = max(32, 2 ** int(np.ceil(np.log2(costs[texts[0]]))))
+        length = max(16, 2 ** int(np.ceil(np.log2(costs[texts[0]]))))
         yield from packed_batches(tokens, texts, Layout(length, 1, slots), rows=1)
         return
     short = costs[texts] <= _SHORT

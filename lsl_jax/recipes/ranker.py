@@ -1,6 +1,6 @@
 """A fitted multi-task network with its encoders: what `MultiTaskModel` predicts with and saves."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,13 +15,13 @@ from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.recipes.multitask import Snapshot, predict
 from lsl_jax.recipes.multitask_networks import Design, build_ranker, expert_names
 from lsl_jax.recipes.table_inputs import TableInputs, numbered, unnumbered
-from lsl_jax.training.devices import make_mesh, replicate
+from lsl_jax.training.devices import CachesOnDevices, make_mesh, replicate
 
 _ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
-class FittedRanker:
+class FittedRanker(CachesOnDevices):
     design: Design
     tasks: list[Task]
     inputs: TableInputs
@@ -39,9 +39,6 @@ class FittedRanker:
         mesh = make_mesh()
         snapshots = [s._replace(params=replicate(s.params, mesh)) for s in self.snapshots]
         return snapshots, replicate({"offsets": self.offsets}, mesh)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def apply(self, inputs: Inputs) -> tuple[list[np.ndarray], pd.DataFrame]:
         """Each task's `[rows, outputs]` probabilities or amounts, and its mean gate weights."""

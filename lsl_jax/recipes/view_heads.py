@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import ThreadpoolController
 
 from lsl_jax.data.matrices import Matrix
 from lsl_jax.recipes.pool_labels import LinearHead
@@ -19,6 +20,8 @@ from lsl_jax.recipes.trust import folds_of
 
 Views = dict[str, Matrix]
 _FOLDS, _C = 3, 3.0
+_THREADS = ThreadpoolController()
+"""L-BFGS switches between NumPy's and SciPy's BLAS, whose idle threads spin against each other."""
 
 
 def take(views: Views, rows: np.ndarray) -> Views:
@@ -90,6 +93,7 @@ def _stack(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.nd
     return minimize(loss, np.full(views, 1 / views), jac=True, bounds=[(0.02, 30)] * views).x
 
 
+@_THREADS.wrap(limits=1)
 def cross_fit(
     views: Views, labels: np.ndarray, weights: np.ndarray, judged: np.ndarray | None = None
 ) -> CrossFit:

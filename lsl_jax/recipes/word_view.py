@@ -16,7 +16,8 @@ class WordView:
 
     def __init__(self, features: sparse.csr_array) -> None:
         self.features, (count, keys) = features, features.shape
-        self._parts = [features[fold::_FOLDS] for fold in range(_FOLDS)]
+        folds = np.array_split(np.random.default_rng(0).permutation(count), _FOLDS)
+        self._parts = [(rows, features[rows]) for rows in folds]
         self._mean = features.mean(0)
         counts = np.bincount(features.indices, minlength=keys)
         self._common = np.argsort(-counts, kind="stable")[:_TOPIC_KEYS]
@@ -42,14 +43,14 @@ class WordView:
         """
         shares = np.zeros((self.features.shape[0], memberships.shape[1]), np.float32)
         shares[: len(memberships)] = memberships
-        sums = [part.T @ shares[fold::_FOLDS] for fold, part in enumerate(self._parts)]
+        sums = [part.T @ shares[rows] for rows, part in self._parts]
         total, sizes = sum(sums), shares.sum(0)
         scores = np.empty((2, *shares.shape), np.float32)
         kernels = np.zeros((2, *sums[0].shape), np.float32)
-        for fold, part in enumerate(self._parts):
-            others = np.maximum(total - sums[fold], 0), sizes - shares[fold::_FOLDS].sum(0) + 1e-3
+        for (rows, part), own in zip(self._parts, sums, strict=True):
+            others = np.maximum(total - own, 0), sizes - shares[rows].sum(0) + 1e-3
             for kind, kernel in enumerate(self._kernels(*others)):
-                scores[kind, fold::_FOLDS] = part @ kernel - self._mean @ kernel
+                scores[kind, rows] = part @ kernel - self._mean @ kernel
                 kernels[kind] += kernel / _FOLDS
         weights = np.array([1 / spread_of(x) for x in scores], np.float32)
         weights /= spread_of(np.tensordot(weights, scores, 1))

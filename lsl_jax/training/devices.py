@@ -1,6 +1,7 @@
 """The device mesh, and how batches and state are laid out on it."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,13 @@ def _place(tree: Any, sharding: NamedSharding) -> Any:
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
     return _place(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+class CachesOnDevices:
+    """A dataclass whose cached properties hold device arrays, which a pickle or copy leaves out."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def local_view(tree: Any) -> Any:

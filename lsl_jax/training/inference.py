@@ -51,7 +51,8 @@ def infer(
 
     waiting = None
     for batch in batches:
-        queued = batch, run(constants, shard_rows(batch, mesh))
+        # To a lone device, the call itself copies in a fraction of the time.
+        queued = batch, run(constants, batch if mesh.size == 1 else shard_rows(batch, mesh))
         if waiting:
             yield fetch(*waiting)
         waiting = queued

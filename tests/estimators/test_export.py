@@ -1,5 +1,6 @@
 import json
 import warnings
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -26,6 +27,7 @@ from tests.toy import make_blobs, make_texts
 
 pytestmark = pytest.mark.usefixtures("one_device")
 TOLERANCE = 1e-4 if fast_dtype() == "float32" else 0.05  # An export is always in float32.
+SAVED = Path(__file__).parents[1] / "saved/format-1"
 RAW = make_table(120).drop(columns="genre")
 WIDE = sparse.csr_array(make_blobs([0.5, 0.5], 120)[0].clip(min=0))
 
@@ -43,6 +45,7 @@ def adapted(rows, labels, **settings):
 CASES = {
     "pcm": lambda encoder: (JOBS["few-label"](encoder), TEST),
     "auto": lambda encoder: (FewLabelClassifier(encoder=encoder).fit(TEXTS, LABELS), POOL),
+    "auto with words": lambda _: (load(SAVED / "words"), ["the a soup goal", *POOL]),
     "adapt texts": lambda encoder: adapted(*make_texts(10), encoder=encoder),
     "adapt table": lambda encoder: adapted(RAW, make_texts(40)[1], encoder=encoder, steps=25),
     "adapt sparse": lambda _: adapted(WIDE, make_blobs([0.5, 0.5], 120)[1], steps=25),

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
@@ -129,6 +130,19 @@ def test_a_prediction_does_not_depend_on_its_company_or_container(pcm):
     np.testing.assert_allclose(pcm.predict_proba(texts[:1]), expected[:1], atol=1e-3)
     assert pcm.predict(texts).tolist() == pcm.classes_[expected.argmax(1)].tolist()
     assert pcm.predict_proba([]).shape == (0, 3)
+
+
+def test_plain_texts_are_settled_by_their_words_without_the_encoder(make, compiles):
+    model = make(effort="quick").fit(TEXTS, LABELS, make_texts(150, seed=1)[0])
+    plain, mixed = "soup bread honey salad pasta apple", "the a soup goal orbit"
+    compiles.clear()
+    assert model.predict([plain]).tolist() == ["food"]
+    assert not compiles
+
+    texts = pd.Series([plain, mixed, "", *TEST[0]])
+    expected = softmax(model.classifier_.outputs(texts).logits, axis=1)
+    np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-3)
+    assert expected[1:3].max() < expected[0].max()
 
 
 def test_predict_abstains_below_a_confidence(quick):
