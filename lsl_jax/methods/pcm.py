@@ -16,8 +16,6 @@ from lsl_jax.methods.encoding import received_attention
 from lsl_jax.methods.supervised import Outputs, Supervised, TextBatch, cross_entropy, split_rows
 from lsl_jax.models.heads import Head
 
-HEADS = ("both", "k-way", "matching")
-
 
 @dataclass(frozen=True)
 class Pcm(Supervised):
@@ -34,7 +32,7 @@ class Pcm(Supervised):
 
     Attributes:
         frozen_targets: Read `batch.targets`, gated once a round, in place of gating at every step.
-        heads: Both, or one alone as an ablation.
+        heads: `both`, or as an ablation `k-way` or `matching` alone.
         slots: Off for the DCDL ablation, whose second head reads only the text's vector.
     """
 

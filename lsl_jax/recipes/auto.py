@@ -12,15 +12,15 @@ from lsl_jax.data.ngrams import MOST_KEYS, Ngrams
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
+from lsl_jax.recipes.calibration import calibrated, expected_accuracy
 from lsl_jax.recipes.class_names import ClassNames
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.cotraining import Cotrainer, Joint
+from lsl_jax.recipes.cotraining import Cotrainer
 from lsl_jax.recipes.finetuning import Budget, Fitted, Options
 from lsl_jax.recipes.pcm import Rounds, mine, pcm_batches, slot_count
-from lsl_jax.recipes.pool_labels import SHARPNESS, LinearHead, balancing_bias, mix
-from lsl_jax.recipes.trust import calibrating_scale, is_pool
+from lsl_jax.recipes.pool_labels import SHARPNESS
+from lsl_jax.recipes.trust import is_pool
 from lsl_jax.recipes.turning import between, prior_trust, turn
-from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.recipes.word_view import WordView
 from lsl_jax.recipes.words import as_memory
 
@@ -45,8 +45,6 @@ _PCM_SHARE = 0.6
 """PCM also learns its targets' errors, so the weights move only part of the way to its."""
 _MOST_WORD_WEIGHTS = 4_000_000
 """With many classes, fewer words and pairs are kept."""
-_PRIOR_ERRORS, _PRIOR_ROWS = 4, 20
-"""What is assumed of the error rate before the labeled rows are seen."""
 
 
 def _sampled(corpus: Corpus, tokens: int) -> Corpus:
@@ -74,30 +72,11 @@ def _pcm(
     return Rounds(batches, shares, logits).train(words, params)
 
 
-def _expected_accuracy(correct: np.ndarray, error_ratio: float, classes: int) -> float:
-    """From the held-out errors before turning. No more are believed than chance would make."""
-    errors = min((~correct).sum(), len(correct) * (1 - 1 / classes))
-    return float(1 - error_ratio * (errors + _PRIOR_ERRORS) / (len(correct) + _PRIOR_ROWS))
-
-
 def _word_view(corpus: Corpus) -> tuple[Ngrams, WordView] | tuple[None, None]:
     if corpus.whole is None or not is_pool(len(corpus.pool), corpus.classes):
         return None, None
     ngrams = Ngrams.fit(corpus.whole, min(MOST_KEYS, _MOST_WORD_WEIGHTS // corpus.classes))
     return ngrams, WordView(ngrams(corpus.whole))
-
-
-def _with_words(
-    head: LinearHead, ngrams: Ngrams, found: Joint, scale: float, pool: np.ndarray
-) -> tuple[LinearHead, WordHead, np.ndarray]:
-    """The two heads whose logits are `scale` times `found`'s, and the word head's on the pool."""
-    assert found.taught is not None
-    logits = SHARPNESS * found.taught.word_scores[pool]
-    shift = balancing_bias(logits, found.shares).astype(np.float32)
-    kernel, bias = mix([found.taught.words], [SHARPNESS])
-    factor = np.float32(scale * found.word_factor / SHARPNESS)
-    head = head._replace(bias=head.bias - factor * shift)
-    return head, WordHead(*ngrams, kernel, bias + shift, factor), logits + shift
 
 
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:
@@ -131,16 +110,11 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         found = labeler.label_jointly(trust, first)
 
     # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.
-    accuracy = _expected_accuracy(trust.correct, turned.error_ratio, corpus.classes)
+    accuracy = expected_accuracy(trust.correct, turned.error_ratio, corpus.classes)
     unseen = corpus.pool if labeler.has_pool else corpus.labeled
-    scale = calibrating_scale(found.logits[unseen], accuracy)
-    head, word_head = mix([found.head], [scale]), None
-    if ngrams:
-        head, word_head, alone = _with_words(head, ngrams, found, scale, unseen)
-        if options.effort != "thorough":
-            # After PCM the encoder agrees with the words more on its pool than on new texts.
-            whole = first.logits[unseen]
-            word_head = word_head.settling(alone, calibrating_scale(whole, accuracy) * whole)
+    # After PCM the encoder agrees with the words more on its pool than it will on new texts.
+    witness = None if options.effort == "thorough" else first
+    head, word_head = calibrated(found, ngrams, unseen, accuracy, witness)
     findings = {
         "pool": len(corpus.pool),
         "trust": {

@@ -30,6 +30,7 @@ _WORD_ODDS = 1.6
 _TELLING = 0.25
 """Words that agree less than this with the first head count for less."""
 _TURNED_DISCOUNT = 0.6
+"""The part of their weight that words and names lose beside a fully turned encoder."""
 
 
 class Taught(NamedTuple):
@@ -101,16 +102,14 @@ class Cotrainer(Labeler):
             return memberships_of(logits, known, self.labels[known])
 
         seen = first_seen = start(space.vectors)
-        _, read = words.fit(guesses(first_seen))
-        first_read = read
+        read = first_read = words.fit(guesses(first_seen))[1]
         # Teaching makes any two views agree a little, so only the first round shows if words tell.
         odds *= min(_agreement(read[:count][pool], seen[pool]) / _TELLING, 1) ** 2
         for _ in range(_ROUNDS):
             weight = odds * _agreement(read[:count][pool], seen[pool]) ** 2
             share = weight / (1 + weight)
-            both = (1 - _ANCHOR) * (
-                share * read[:count] + (1 - share) * seen
-            ) + _ANCHOR * first_seen
+            both = share * read[:count] + (1 - share) * seen
+            both = (1 - _ANCHOR) * both + _ANCHOR * first_seen
             scores = (1 - _ANCHOR) * read + _ANCHOR * first_read
             scores[:count] = both * (spread_of(scores) / spread_of(both))
             memberships = guesses(scores)
@@ -124,8 +123,7 @@ class Cotrainer(Labeler):
         head = mix([taught.vectors, taught.start], [1 - anchor - share, anchor])
         scores = head(self.space.vectors) + share * taught.word_scores
         scale = SHARPNESS / spread_of(scores)
-        bias = evening_bias(scale * scores[len(self.labels) :], shares)
-        bias *= 1 - anchor
+        bias = (1 - anchor) * evening_bias(scale * scores[len(self.labels) :], shares)
         head = LinearHead(scale * head.kernel, scale * head.bias + bias)
         return Joint(head, scale * scores + bias, shares, taught, scale * share)
 

@@ -10,14 +10,27 @@ from lsl_jax.data.ngrams import Ngrams
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.recipes.trust import calibrating_scale
 
-_MOST_OVERRULED = 0.003
-"""The share of the pool that words alone may answer differently from the whole model."""
+_MOST_OVERRULED, _MOST_OF_A_CLASS = 0.003, 0.05
+"""The share of the pool, and of any one class, that words alone may answer differently."""
 
 
 def _lead_of(logits: Any, xp: ModuleType) -> Any:
     """How far each row's largest logit is ahead of the next. `xp` is NumPy or `jax.numpy`."""
     ranked = xp.sort(logits, axis=1)
     return ranked[:, -1] - ranked[:, -2]
+
+
+def _safe_run(own: np.ndarray, whole: np.ndarray) -> int:
+    """How many of these answers, from the first on, may stand in for the whole model's."""
+    spare, spare_by_class = _MOST_OVERRULED * len(own) - 1, _MOST_OF_A_CLASS * np.bincount(whole)
+    if spare < 0:
+        return 0
+    for place in np.flatnonzero(own != whole):
+        spare -= 1
+        spare_by_class[whole[place]] -= 1
+        if min(spare, spare_by_class[whole[place]]) < 0:
+            return int(place)
+    return len(own)
 
 
 class WordHead(NamedTuple):
@@ -45,8 +58,8 @@ class WordHead(NamedTuple):
         """
         leads = _lead_of(logits, np)
         order = np.argsort(-leads, kind="stable")
-        overruled = np.cumsum((logits.argmax(1) != whole.argmax(1))[order]) + 1
-        if not len(settled := order[overruled <= _MOST_OVERRULED * len(order)]):
+        settled = order[: _safe_run(logits.argmax(1)[order], whole.argmax(1)[order])]
+        if not len(settled):
             return self
         confidence = softmax(whole[settled], axis=1).max(1).mean()
         scale = np.float32(calibrating_scale(logits[settled], confidence))

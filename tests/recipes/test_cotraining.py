@@ -73,6 +73,14 @@ def test_words_settle_only_where_the_pool_shows_that_they_agree(texts, least, mo
     assert confidences[0] == pytest.approx(confidences[1], abs=0.005)
 
 
+def test_words_never_settle_a_rare_class_away():
+    alone = np.stack([np.linspace(9, 1, 5000), np.zeros(5000)], axis=1)
+    whole = np.where(np.arange(5000)[:, None] % 500 == 499, -alone, alone)
+    empty = np.zeros(0)
+    head = WordHead(empty, empty, np.ones(1), empty, 1.0).settling(alone, whole)
+    assert head.settles(head.kernel * alone, np).sum() in (498, 499)
+
+
 def test_a_name_is_widened_by_the_words_of_its_topic(tiny_encoder, one_device, monkeypatch):
     monkeypatch.setattr(class_names, "_LEAST_CANDIDATES", 10)
     monkeypatch.setattr(class_names, "_NEIGHBORS", 3)
@@ -80,11 +88,8 @@ def test_a_name_is_widened_by_the_words_of_its_topic(tiny_encoder, one_device, m
     corpus = Corpus.build(encoder, make_texts(20)[0], np.arange(3), 3, names=list(TOPICS))
     names = class_names.ClassNames.of(corpus)
 
-    for ids, topic in zip(names.neighbors, TOPICS.values(), strict=True):
-        assert sum(corpus.pieces[i].strip() in topic for i in ids) >= 2
-    topics = encoder.embed([" ".join(words[1:]) for words in TOPICS.values()])
-    assert ((topics - topics.mean(0)) @ names(corpus.encoder.params).T).argmax(0).tolist() == [
-        0,
-        1,
-        2,
-    ]
+    words = [[corpus.pieces[i].strip() for i in ids] for ids in names.neighbors]
+    assert all(len({*own} & {*TOPICS[name]}) >= 2 for own, name in zip(words, TOPICS, strict=True))
+    means = np.array([normalize(encoder.embed(own)).mean(0) for own in words])
+    found = normalize(names(corpus.encoder.params))
+    assert (normalize(means - means.mean(0)) * found).sum(1).min() > 0.95
