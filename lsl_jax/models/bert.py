@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from lsl_jax.models.dropout import dropout
-from lsl_jax.models.products import Dense
+from lsl_jax.models.products import KEPT, Dense, kept, product
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5))),
@@ -78,13 +78,11 @@ class Layer(nn.Module):
             return norm(x + dropout(update, config.dropout, row_keys, site))
 
         query, key, value = (
-            Dense(config.width, self.dtype, name=name)(x)
-            .reshape(*x.shape[:2], config.heads, -1)
-            .astype(self.dtype)
+            Dense(config.width, self.dtype, name=name)(x).reshape(*x.shape[:2], config.heads, -1)
             for name in ("query", "key", "value")
         )
         mixed, weights = self._attend(query, key, value, mask, bias)
-        x = add("attention", x, mixed.reshape(x.shape), 2 * index + 1)
+        x = add("attention", x, kept(mixed.reshape(x.shape), self.dtype), 2 * index + 1)
         inner = ACTIVATIONS[config.activation](Dense(config.hidden, self.dtype, name="mlp_in")(x))
         x = add("mlp", x, inner, 2 * index + 2)
         return (self.after_layer(x, index) if self.after_layer else x), weights
@@ -93,28 +91,27 @@ class Layer(nn.Module):
         self, query: Array, key: Array, value: Array, mask: Array, bias: Array | None
     ) -> tuple[Array, Array | None]:
         if self.fused_attention and bias is None and not self.keep_attention:
-            fused = jax.nn.dot_product_attention(
-                query, key, value, mask=mask, implementation="cudnn"
-            )
-            return fused, None
-        query = query * query.shape[-1] ** -0.5
-        scores = jnp.einsum("rqhd,rkhd->rhqk", query, key, preferred_element_type=jnp.float32)
+            inputs = (x.astype(self.dtype) for x in (query, key, value))
+            fused = jax.nn.dot_product_attention(*inputs, mask=mask, implementation="cudnn")
+            return fused.astype(jnp.float32), None
+        # On a CPU, products as small as a head's take longer to narrow than to multiply.
+        dtype = "float32" if jax.default_backend() == "cpu" else self.dtype
+        query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+        scores = product(query * query.shape[-1] ** -0.5, key.mT, dtype)
         scores += jnp.where(mask, 0.0 if bias is None else bias, -1e30)
         # Dividing after the product spares a pass over the weights, the layer's largest array.
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
         totals = weights.sum(-1, keepdims=True)
-        mixed = jnp.einsum(
-            "rhqk,rkhd->rhqd", weights.astype(self.dtype), value, preferred_element_type=jnp.float32
-        )
-        kept = (weights / totals).mean(1) if self.keep_attention else None
-        return (mixed / totals).swapaxes(1, 2), kept
+        mixed = product(weights, value, dtype) / totals
+        return mixed.swapaxes(1, 2), (weights / totals).mean(1) if self.keep_attention else None
 
 
 class Bert(nn.Module):
     """A bidirectional transformer. Its layers are scanned, so depth adds no compile time.
 
     Dropout acts on the hidden states and not on the attention weights, which a fused kernel never
-    writes out.
+    writes out. A gradient keeps each layer's input and the results of its large products, and
+    recomputes the rest.
 
     Attributes:
         dtype: The type of the matrix products. Parameters, norms and outputs are float32.
@@ -162,7 +159,7 @@ class Bert(nn.Module):
             bias = table("relative", config.relative_buckets, config.heads)[buckets]
             bias = bias.transpose(0, 3, 1, 2)
         layers = nn.scan(
-            Layer,
+            nn.remat(Layer, policy=KEPT, prevent_cse=False),
             variable_axes={"params": 0},
             split_rngs={"params": True},
             in_axes=(0, nn.broadcast, nn.broadcast, nn.broadcast),

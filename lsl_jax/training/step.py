@@ -60,7 +60,9 @@ def gradients(
         loss = sum((shares[name] for name in terms.losses), jnp.zeros(()))
         return loss, shares | {"loss": loss}
 
-    return jax.lax.psum(jax.grad(local_loss, has_aux=True)(params), AXIS)
+    local = jax.grad(local_loss, has_aux=True)(params)
+    # A sum over one device would still copy every gradient.
+    return local if jax.lax.axis_size(AXIS) == 1 else jax.lax.psum(local, AXIS)
 
 
 def make_step(

@@ -1,9 +1,11 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import torch
 import transformers
@@ -103,13 +105,31 @@ def test_bfloat16_stays_close_and_multiplies_in_bfloat16_both_ways(tiny_encoder)
     assert [str(v.aval.dtype) for dot in dots for v in dot.invars] == ["bfloat16"] * 6
 
 
-def test_the_products_gradient_is_that_of_a_matrix_product():
-    x, w, g = (
-        np.random.default_rng(0).normal(size=s).astype("f") for s in [(2, 3), (3, 4), (2, 4)]
-    )
-    dx, dw = jax.vjp(lambda x, w: product(x, w, "float32"), x, w)[1](g)
-    np.testing.assert_allclose(dx, g @ w.T, atol=1e-6)
-    np.testing.assert_allclose(dw, x.T @ g, atol=1e-6)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("sizes", [(2, 3, 4), (128, 96, 384), (128, 384, 96), (16, 64, 64)])
+def test_the_products_gradient_is_that_of_a_matrix_product(sizes, dtype):
+    """Small integers are exact in both types. XLA picks its kernels by the sizes."""
+    (n, i, o), rng = sizes, np.random.default_rng(0)
+    x, w, g = (rng.integers(-4, 5, shape).astype("f") for shape in [(n, i), (i, o), (n, o)])
+    dx, dw = jax.jit(lambda x, w, g: jax.vjp(lambda *xs: product(*xs, dtype), x, w)[1](g))(x, w, g)
+    np.testing.assert_array_equal(dx, g @ w.T)
+    np.testing.assert_array_equal(dw, x.T @ g)
+
+
+def test_a_gradient_in_bfloat16_stays_close_and_keeps_no_attention_weights():
+    config, rng = BertConfig(20, 32, 2, 2, 64, 48), np.random.default_rng(0)
+    inputs = rng.integers(20, size=(3, 48)), np.arange(48)[None], np.ones((3, 48, 48), bool)
+    params, pull = jax.jit(Bert(config).init)(jax.random.key(0), *inputs), rng.normal(size=(48, 32))
+
+    def loss(dtype, params):
+        return (Bert(config, dtype).apply(params, *inputs).hidden * pull).sum()
+
+    exact, narrow = (jax.jit(jax.grad(partial(loss, t)))(params) for t in ("float32", "bfloat16"))
+    assert 0 < optax.tree.norm(optax.tree.sub(exact, narrow)) < 0.02 * optax.tree.norm(exact)
+    kept = jax.eval_shape(lambda params: jax.vjp(partial(loss, "bfloat16"), params)[1], params)
+    shapes = [x.shape for x in jax.tree.leaves(kept)]
+    assert (2, 3 * 48, 64) in shapes
+    assert (2, 3, 2, 48, 48) not in shapes
 
 
 def test_the_fused_call_gets_the_same_inputs_as_plain_attention(tiny_encoder, monkeypatch):
