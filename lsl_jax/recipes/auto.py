@@ -12,7 +12,7 @@ from lsl_jax.data.ngrams import MOST_KEYS, Ngrams
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
-from lsl_jax.recipes.calibration import calibrated, expected_accuracy
+from lsl_jax.recipes.calibration import Accuracy, calibrated, corrected_shares, final_heads
 from lsl_jax.recipes.class_names import ClassNames
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.cotraining import Cotrainer
@@ -110,11 +110,15 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         found = labeler.label_jointly(trust, first)
 
     # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.
-    accuracy = expected_accuracy(trust.correct, turned.error_ratio, corpus.classes)
+    accuracy, shares = Accuracy.of(trust, turned.error_ratio), found.shares
+    if labeler.has_pool and options.shares is None:
+        shares = corrected_shares(shares, trust)
     unseen = corpus.pool if labeler.has_pool else corpus.labeled
+    final, witness = (calibrated(x, unseen, accuracy, shares, trust.pool) for x in (found, first))
     # After PCM the encoder agrees with the words more on its pool than it will on new texts.
-    witness = None if options.effort == "thorough" else first
-    head, word_head = calibrated(found, ngrams, unseen, accuracy, witness)
+    head, word_head = final_heads(
+        final, ngrams, unseen, None if options.effort == "thorough" else witness
+    )
     findings = {
         "pool": len(corpus.pool),
         "trust": {
@@ -123,13 +127,13 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
             "pool": trust.pool,
             "words": found.word_factor / SHARPNESS,
         },
-        "class_shares": found.shares.tolist(),
-        "expected_accuracy": accuracy if len(trust.correct) else None,
+        "class_shares": shares.tolist(),
+        "expected_accuracy": accuracy.expected if len(trust.labels) else None,
     }
     return fitted._replace(
         params={"encoder": params, "head": jax.tree.map(np.float32, head._asdict())},
         history=turned.history + fitted.history,
         findings=findings | (fitted.findings or {}),
-        seen=(labeler.space.vectors, found.logits),
+        seen=(labeler.space.vectors, final.logits),
         word_head=word_head,
     )

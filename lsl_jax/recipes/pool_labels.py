@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
@@ -70,6 +71,18 @@ def balancing_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
 def evening_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The bias that makes a pool's logits those of equal class shares."""
     return balancing_bias(logits, shares) - np.log(shares)
+
+
+def calibrating_scale(logits: np.ndarray, accuracy: float) -> float:
+    """The factor on the logits at which their mean confidence equals the expected accuracy."""
+
+    def excess(power: float) -> float:
+        return softmax(np.exp(power) * logits, axis=1).max(1).mean() - accuracy
+
+    low, high = -4.0, 3.0
+    if excess(low) >= 0 or excess(high) <= 0:
+        return float(np.exp(low if excess(low) >= 0 else high))
+    return float(np.exp(brentq(excess, low, high, xtol=1e-3)))
 
 
 def memberships_of(logits: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ weighed by a fixed prior and by how many held-out rows it gets right.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import softmax
 
 from lsl_jax.recipes.pool_labels import (
@@ -36,8 +35,10 @@ class Trust(NamedTuple):
     """The class names' part in the first head."""
     anchors: np.ndarray
     """The weight of each of `_ANCHORS`."""
-    correct: np.ndarray
-    """Whether each held-out row was classified correctly."""
+    logits: np.ndarray
+    """Of the held-out rows, under equal class shares."""
+    labels: np.ndarray
+    """Those rows' classes."""
 
     @property
     def pool(self) -> float:
@@ -141,7 +142,8 @@ class Labeler:
         prior = self.name_prior if self._names is not None else _NAME_WEIGHTS == 0
         anchors = _ANCHOR_PRIOR if self.has_pool else _ANCHORS == 1
         if not splits:
-            return Trust(float(prior @ _NAME_WEIGHTS), anchors, np.zeros(0, bool))
+            no_rows = np.zeros((0, self.classes)), self.labels[:0]
+            return Trust(float(prior @ _NAME_WEIGHTS), anchors, *no_rows)
         truth = np.concatenate([self.labels[held] for _, held in splits])
         named = [
             np.concatenate(
@@ -157,21 +159,9 @@ class Labeler:
         ]
         scores = [np.concatenate(parts) for parts in zip(*by_fold, strict=True)]
         anchors = posterior(scores, truth, anchors)
-        return Trust(names, anchors, np.tensordot(anchors, scores, 1).argmax(1) == truth)
+        return Trust(names, anchors, SHARPNESS * np.tensordot(anchors, scores, 1), truth)
 
     def label(self, trust: Trust) -> Labeling:
         shares = self.shares(self.first_head(self._all, trust.names))
         kernel, bias = mix(self._heads(self._all, trust.names, shares), trust.anchors)
         return Labeling(LinearHead(kernel, (bias + np.log(shares)).astype(np.float32)), shares)
-
-
-def calibrating_scale(logits: np.ndarray, accuracy: float) -> float:
-    """The factor on the logits at which their mean confidence equals the expected accuracy."""
-
-    def excess(power: float) -> float:
-        return softmax(np.exp(power) * logits, axis=1).max(1).mean() - accuracy
-
-    low, high = -4.0, 3.0
-    if excess(low) >= 0 or excess(high) <= 0:
-        return float(np.exp(low if excess(low) >= 0 else high))
-    return float(np.exp(brentq(excess, low, high, xtol=1e-3)))
