@@ -26,7 +26,7 @@ CASES = {"ag_news": (10, 1500), "sst2": (10, 1500), "imdb": (10, 300)}
 
 def rate(function, texts):
     """Its outputs, and the texts a second once it has met their shapes."""
-    function(texts[: len(texts) // 8])
+    function(texts)
     outputs, seconds = timed(function, texts)
     return outputs, round(len(texts) / seconds)
 
@@ -45,7 +45,9 @@ def encoders(model, texts):
     peak = product_rate(encoder.network.bert.dtype)
     return {
         "encoder_texts_per_s": ours,
-        "sentence_transformers_texts_per_s": rate(peer.encode, texts)[1],
+        "sentence_transformers_texts_per_s": max(
+            rate(partial(peer.encode, batch_size=size), texts)[1] for size in (16, 64)
+        ),
         "share_of_peak": round(flops / peak, 2),
         "peak_gflops": round(peak / 1e9),
     }
