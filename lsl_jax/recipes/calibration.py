@@ -30,7 +30,7 @@ class Accuracy(NamedTuple):
 
     expected: float
     best: float
-    """The most that they allow."""
+    """A hopeful figure, which forgives one error and assumes next to none."""
 
     @classmethod
     def of(cls, trust: Trust, error_ratio: float) -> Self:
