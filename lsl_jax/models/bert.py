@@ -91,8 +91,8 @@ class Layer(nn.Module):
         self, query: Array, key: Array, value: Array, mask: Array, bias: Array | None
     ) -> tuple[Array, Array | None]:
         if self.fused_attention and bias is None and not self.keep_attention:
-            inputs = (x.astype(self.dtype) for x in (query, key, value))
-            fused = jax.nn.dot_product_attention(*inputs, mask=mask, implementation="cudnn")
+            q, k, v = (x.astype(self.dtype) for x in (query, key, value))
+            fused = jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")
             return fused.astype(jnp.float32), None
         # On a CPU, products as small as a head's take longer to narrow than to multiply.
         dtype = "float32" if jax.default_backend() == "cpu" else self.dtype
