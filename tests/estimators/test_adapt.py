@@ -41,9 +41,13 @@ def test_an_adversary_removes_a_shortcut_that_only_the_source_has():
 
 
 def test_adapting_follows_the_moons_as_they_turn():
+    """Rounding alone moves one adversarial fit by two points, so seeds are averaged."""
     source, target = make_moons(400), make_moons(400, 35, seed=1)
-    plain = accuracy("source-only", source, target)
-    assert min(accuracy(method, source, target) for method in ("auto", "dann")) > plain + 0.01
+    plain, *adapted = (
+        np.mean([accuracy(method, source, target, seed=seed) for seed in range(3)])
+        for method in ("source-only", "auto", "dann")
+    )
+    assert min(adapted) > plain + 0.01
 
 
 def test_reweighting_fits_the_part_of_the_source_that_is_like_the_target():
