@@ -147,8 +147,9 @@ def write_folder(folder: str | os.PathLike[str], kind: str, saved: Saved) -> Non
             Path(new, TOKENIZER).write_bytes(saved.tokenizer.encode())
         Path(new, MANIFEST).write_text(json.dumps(manifest, indent=1))
         _swap(Path(new), path, Path(old))
-    for stale in filter(Path.is_dir, path.glob(f"{STAGING}*")):
-        shutil.rmtree(stale)
+    for stale in filter(Path.is_dir, path.glob(f"{STAGING}{'?' * 8}")):  # Of a killed save.
+        if {file.name for file in stale.iterdir()} <= {ARRAYS, TOKENIZER, MANIFEST}:
+            shutil.rmtree(stale)
 
 
 def read_folder(folder: str | os.PathLike[str]) -> tuple[str, Saved]:

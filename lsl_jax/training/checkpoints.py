@@ -1,7 +1,8 @@
 """A folder that holds the latest checkpoint of a run, locally or in a `gs://` bucket.
 
-A checkpoint is an Orbax folder of arrays and a JSON file with all the rest. The file is written
-last and removed first, so a checkpoint that has one is whole.
+A checkpoint is an Orbax folder of arrays, `lsl-jax-N`, and a JSON file with all the rest. The file
+ends in `.json` while the folder is whole, and in `.part` while it is written or removed. Users keep
+their own files here too, so only what is in a file shows that it is ours, never its name.
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,8 @@ from lsl_jax.errors import InputError, TrainingError, first_line
 from lsl_jax.training.hosts import from_first_host, is_first_host
 
 FORMAT = 1
-_NAME = re.compile(r"lsl-jax-(\d+)(.*)")
+_NAME = re.compile(r"lsl-jax-([1-9][0-9]*)\.(json|part)")
+_OPENING = re.compile(rb'\{"format": \d+, "results": \[')
 _ARRAY = "$array"
 
 
@@ -32,6 +35,27 @@ def _without_arrays(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return [_without_arrays(x, arrays) for x in value] if isinstance(value, list | tuple) else value
 
 
+def _is_ours(file: epath.Path) -> bool:
+    """By its opening or, if that is damaged, by the arrays beside it."""
+    if file.is_dir():
+        return False
+    with file.open("rb") as stream:
+        if _OPENING.match(stream.read(64)):
+            return True
+    index = file.with_suffix("") / "state" / "_METADATA"
+    return file.suffix == ".json" and index.exists() and b"('format',)" in index.read_bytes()
+
+
+def _remove(file: epath.Path) -> None:
+    """A checkpoint's file and its arrays. A kill at any point leaves no arrays without a file."""
+    part, arrays = file.with_suffix(".part"), file.with_suffix("")
+    if not part.exists():
+        file = file.rename(part)
+    if arrays.is_dir():
+        arrays.rmtree()
+    file.unlink()
+
+
 class Checkpoints:
     """Only the first host touches the folder, so the hosts need not share a disk."""
 
@@ -40,13 +64,14 @@ class Checkpoints:
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
-    def _files(self) -> list[tuple[int, str, epath.Path]]:
-        """The number, the ending and the path of each file or folder that is ours."""
+    def _files(self) -> list[tuple[int, epath.Path]]:
+        """The number and the file of each checkpoint of ours, whole or not."""
         paths = list(self.folder.iterdir()) if is_first_host() and self.folder.exists() else []
-        return [(int(m[1]), m[2], path) for path in paths if (m := _NAME.fullmatch(path.name))]
+        named = [(int(m[1]), path) for path in paths if (m := _NAME.fullmatch(path.name))]
+        return [(number, path) for number, path in named if _is_ours(path)]
 
     def _latest(self) -> int:
-        return max((number for number, ending, _ in self._files() if ending == ".json"), default=0)
+        return max((number for number, file in self._files() if file.suffix == ".json"), default=0)
 
     def _read(self) -> dict[str, Any]:
         if not (number := self._latest()):
@@ -94,12 +119,16 @@ class Checkpoints:
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_all_but(latest := self._latest())
-        name = f"lsl-jax-{latest + 1}"
+        taken = {path.name.partition(".")[0].lower() for path in self.folder.iterdir()}
+        name = next(name for n in count(latest + 1) if (name := f"lsl-jax-{n}") not in taken)
+        part = self.folder / f"{name}.part"
         try:
+            part.write_text(text)
             save_arrays(self.folder / name, arrays)
-            (self.folder / f"{name}.part").write_text(text)
-            (self.folder / f"{name}.part").rename(self.folder / f"{name}.json")
+            part.rename(self.folder / f"{name}.json")
         finally:
+            if part.exists():
+                _remove(part)
             self._remove_all_but(self._latest())
 
     def wait(self) -> None:
@@ -112,9 +141,9 @@ class Checkpoints:
             ) from error
 
     def _remove_all_but(self, kept: int) -> None:
-        for number, ending, path in sorted(self._files(), key=lambda file: file[1] != ".json"):
-            if number != kept or ending not in ("", ".json"):
-                path.rmtree(missing_ok=True) if path.is_dir() else path.unlink(missing_ok=True)
+        for number, file in self._files():
+            if number != kept:
+                _remove(file)
 
     def clear(self) -> None:
         """Remove our files, and no others."""

@@ -55,6 +55,21 @@ def test_ctrl_c_saves_and_another_device_count_goes_on_to_within_rounding(tmp_pa
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoint-1"]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_users_files_stay_though_they_are_named_like_checkpoints(tmp_path, restart):
+    names = ["1.log", "0.1.0.whl", "1.json", "2/notes.txt", "3.part", "4-runs/a.csv", "99.json"]
+    for name in names:
+        (file := tmp_path / f"lsl-jax-{name}").parent.mkdir(exist_ok=True)
+        file.write_text('{"format": 1}')
+    before = sorted(tmp_path.rglob("*"))
+    interrupted(tmp_path)
+    assert Checkpoints(tmp_path).load()["progress"]["history"][-1]["step"] == 20
+    with Run(tmp_path, every=0, restart=restart):
+        fit()
+    assert sorted(tmp_path.rglob("*")) == before
+    assert {file.read_text() for file in before if file.is_file()} == {'{"format": 1}'}
+
+
 def test_divergence_names_its_step_and_keeps_the_state_from_just_before_it(tmp_path):
     x, y, present = batch_at(25)
     with pytest.raises(TrainingError, match=r"step 26 \(not finite: .*squares"), Run(tmp_path):
