@@ -22,7 +22,7 @@ from experiments.peers import lightgbm_tasks, rechub_mmoe
 from experiments.runner import run_once
 from lsl_jax import MMoE, MultiTaskModel
 from lsl_jax.methods.multitask import MultiTask
-from lsl_jax.recipes.multitask import as_batch, shuffled
+from lsl_jax.recipes.multitask.fit import as_batch, shuffled
 from lsl_jax.training.loop import train
 from lsl_jax.training.optimizer import Schedule
 

@@ -21,11 +21,11 @@ from transformers import BertConfig, BertModel
 from experiments.runner import run_once
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.pcm import Pcm
-from lsl_jax.models.bert_names import convert_config, convert_weights
+from lsl_jax.models.encoders.bert_names import convert_config, convert_weights
 from lsl_jax.recipes.corpus import Corpus, for_training
 from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.word_mining import as_memory
 from lsl_jax.recipes.finetuning import Batches, Budget
-from lsl_jax.recipes.words import as_memory
 
 SIZES = {
     "minilm": {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536},

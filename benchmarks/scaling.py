@@ -18,7 +18,7 @@ from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.base import AXIS
 from lsl_jax.methods.encoding import TextEncoder
 from lsl_jax.methods.supervised import Supervised, TextBatch
-from lsl_jax.models.bert import Bert, BertConfig
+from lsl_jax.models.encoders.bert import Bert, BertConfig
 from lsl_jax.recipes.finetuning import Budget
 from lsl_jax.training.devices import make_mesh
 from lsl_jax.training.loop import compile_steps

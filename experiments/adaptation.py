@@ -15,7 +15,7 @@ from experiments.domains import TABLES, TEXTS, domain_pairs, load_pair, score
 from experiments.runner import recorded, run_once, summary
 from experiments.sharing import shared_work
 from lsl_jax import DomainAdaptiveClassifier
-from lsl_jax.recipes.adapt import METHODS
+from lsl_jax.recipes.adapt.fit import METHODS
 
 TUNED_PAIRS = [("fakenews", "politifact", "gossipcop"), ("fakenews", "politifact", "covid")]
 VARIANTS = {method: {"method": method} for method in METHODS}

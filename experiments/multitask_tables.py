@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from experiments import multitask_data as data
 from experiments.runner import recorded, run_once
 from lsl_jax import MultiTaskModel
-from lsl_jax.recipes.multitask_networks import METHODS
+from lsl_jax.recipes.multitask.networks import METHODS
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 LARGE = {"shared_size": 192, "dropout": 0.35, "learning_rate": 0.002, "epochs": 14, "ensemble": 3}

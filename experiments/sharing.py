@@ -7,7 +7,7 @@ import numpy as np
 
 from lsl_jax.data.digests import digest
 from lsl_jax.data.tokenizing import Tokenizer
-from lsl_jax.recipes import adapt
+from lsl_jax.recipes.adapt import fit as adapt
 from lsl_jax.recipes.encoder import Encoder
 
 TOKENS, VECTORS, TUNED = {}, {}, {}

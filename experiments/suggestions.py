@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 from experiments.runner import run_once, summary
 from experiments.sources import read_split
 from lsl_jax.recipes.encoder import ENGLISH, Encoder
-from lsl_jax.recipes.suggestions import cover
+from lsl_jax.recipes.few_label.suggest import cover
 
 TRAIN, POOL, TEST = 3000, 2000, 1000
 

@@ -15,7 +15,7 @@ from experiments.multitask_tables import IMAGES
 from experiments.runner import recorded, run_once, summary
 from lsl_jax import MMoE
 from lsl_jax.methods.multitask import MultiTask
-from lsl_jax.recipes.multitask import as_batch, score, shuffled
+from lsl_jax.recipes.multitask.fit import as_batch, score, shuffled
 from lsl_jax.training.loop import train
 from lsl_jax.training.optimizer import Schedule
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lsl_jax.estimators.loading import load as load
     from lsl_jax.estimators.multitask import MultiTaskModel as MultiTaskModel
     from lsl_jax.estimators.probe import matching_probe as matching_probe
-    from lsl_jax.models.bert import Bert as Bert
+    from lsl_jax.models.encoders.bert import Bert as Bert
     from lsl_jax.models.mmoe import MMoE as MMoE
     from lsl_jax.models.reversal import gradient_reversal as gradient_reversal
     from lsl_jax.training.hosts import start_hosts as start_hosts
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Bert": "models.bert",
+    "Bert": "models.encoders.bert",
     "DomainAdaptiveClassifier": "estimators.adapt",
     "FewLabelClassifier": "estimators.few_label",
     "InputError": "errors",

@@ -83,8 +83,8 @@ def train_adapt(
     import pandas as pd
 
     from lsl_jax import DomainAdaptiveClassifier
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.data.names import find_column, fold
-    from lsl_jax.data.reading import read_table
     from lsl_jax.estimators.domains import joined
 
     *files, unlabeled = (read_table(path, encoding) for path in (*sources, target))

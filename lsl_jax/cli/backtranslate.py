@@ -28,8 +28,8 @@ def backtranslate(
     """Add a column of round-trip translations for each language. Run it again to resume."""
     import pandas as pd
 
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.data.names import find_column
-    from lsl_jax.data.reading import read_table
     from lsl_jax.estimators.texts import as_texts
     from lsl_jax.training.progress import showing, track
 

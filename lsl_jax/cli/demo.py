@@ -11,7 +11,7 @@ _LABELS_PER_CLASS = 2
 def demo(encoder: EncoderName = None, quiet: Quiet = False) -> None:
     """Fit a small model-written corpus with and without its unlabeled texts."""
     from lsl_jax import FewLabelClassifier
-    from lsl_jax.data.reading import read_table
+    from lsl_jax.data.files.reading import read_table
 
     with as_file(files("lsl_jax.data") / "demo.csv") as path:
         corpus = read_table(path)

@@ -90,8 +90,8 @@ def train_few_label(
     verbose: bool = True,
 ) -> Outcome:
     """Fit a text classifier on a few labels. Rows with an empty label are the unlabeled pool."""
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.data.names import find_column, fold
-    from lsl_jax.data.reading import read_table
 
     table = read_table(file, encoding)
     texts = table[find_column(table, text_column, "--text-column")]
@@ -154,8 +154,8 @@ def suggest(
     import pandas as pd
 
     from lsl_jax import FewLabelClassifier
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.data.names import find_column
-    from lsl_jax.data.reading import read_table
     from lsl_jax.estimators.texts import missing
 
     if model and encoder:

@@ -10,7 +10,7 @@ from lsl_jax.cli.few_label import Classes, parse_classes
 from lsl_jax.report.text import printable
 
 if TYPE_CHECKING:
-    from lsl_jax.recipes.probe import Matching
+    from lsl_jax.recipes.few_label.explain import Matching
 
 OneText = Annotated[str, Argument(help="The text.")]
 Top = Annotated[int, Option(min=1, help="How many classes to show.")]

@@ -41,7 +41,7 @@ def predict(
 ) -> None:
     """Print a file's rows as CSV, with the model's predictions added."""
     from lsl_jax import load
-    from lsl_jax.data.reading import read_batches
+    from lsl_jax.data.files.reading import read_batches
     from lsl_jax.training.progress import showing
 
     batches = read_batches(file, encoding)
@@ -75,7 +75,7 @@ def evaluate(
 ) -> None:
     """Score a model on a file that has the true labels."""
     from lsl_jax import load
-    from lsl_jax.data.reading import read_table
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.training.progress import showing
 
     table, loaded = read_table(file, encoding), load(model)

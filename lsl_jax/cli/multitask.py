@@ -78,8 +78,8 @@ def train_multitask(
     verbose: bool = True,
 ) -> Outcome:
     """Fit one model for several targets of a raw table. An empty target cell is "no label"."""
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.data.names import find_column
-    from lsl_jax.data.reading import read_table
 
     if learn_weights and task_weight:
         raise InputError("Give --learn-weights or --task-weight, not both.")
@@ -156,7 +156,7 @@ def rank(
     quiet: Quiet = False,
 ) -> None:
     """Print each query's candidates as CSV, best first, with their score and rank."""
-    from lsl_jax.data.reading import read_table
+    from lsl_jax.data.files.reading import read_table
     from lsl_jax.training.progress import showing
 
     weights, table = numbers(weight, "--weight", "is_like=3"), read_table(file, encoding)

@@ -49,7 +49,7 @@ def _run(
     hosts: Annotated[int | None, _hosts("How many there are.")] = None,
     host: Annotated[int | None, _hosts("Which this one is, from 0.")] = None,
 ) -> None:
-    from lsl_jax.estimators.folder import reserved
+    from lsl_jax.saving.folder import reserved
     from lsl_jax.training.hosts import is_first_host, largest, several_hosts, start_hosts
     from lsl_jax.training.run import Run
 

@@ -13,26 +13,26 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lsl_jax.data.names import fold
+from lsl_jax.data.tables.frames import as_mapping
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.adapt_problem import Posed, pose
 from lsl_jax.estimators.adapt_settings import check_settings, choose
 from lsl_jax.estimators.classifier import Classifier
-from lsl_jax.estimators.folder import Saved
 from lsl_jax.estimators.labels import class_array
 from lsl_jax.estimators.rows import later_rows
-from lsl_jax.estimators.tables import as_mapping
-from lsl_jax.recipes.adapt import fit_adapted
+from lsl_jax.linear.heads import Heads
+from lsl_jax.recipes.adapt.diagnostics import shift_report
+from lsl_jax.recipes.adapt.fit import fit_adapted
+from lsl_jax.recipes.adapt.predictor import Viewer
 from lsl_jax.recipes.encoder import Encoder, default_encoder
-from lsl_jax.recipes.shift_report import shift_report
-from lsl_jax.recipes.view_heads import Heads
-from lsl_jax.recipes.viewer import Viewer
+from lsl_jax.saving.folder import Saved
 from lsl_jax.training.progress import note, showing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
+    from lsl_jax.saving.serving import Serving
 
 
 class DomainAdaptiveClassifier(Classifier):
@@ -177,7 +177,7 @@ class DomainAdaptiveClassifier(Classifier):
         return self.viewer_.encoder
 
     def _serving(self) -> "Serving":
-        from lsl_jax.recipes.serving import serve_adapted
+        from lsl_jax.saving.serving import serve_adapted
 
         return serve_adapted(self.viewer_, self.heads_, lambda x: later_rows(x, self.viewer_))
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsl_jax.data.columns import Column, require_columns
 from lsl_jax.data.digests import digest
+from lsl_jax.data.tables.columns import Column, require_columns
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.domains import joined, label_columns, without_labels
 from lsl_jax.estimators.labels import class_numbers, find_classes, given_labels, warn_of_clashes
 from lsl_jax.estimators.rows import Values, as_values, first_rows, take_values
 from lsl_jax.estimators.texts import as_texts
-from lsl_jax.recipes.adapt import TARGET, Problem
+from lsl_jax.recipes.adapt.fit import TARGET, Problem
 
 MOST_TARGET_ROWS = 20_000
 _MOST_SOURCES = 100

@@ -5,8 +5,8 @@ from typing import Any
 from lsl_jax.errors import InputError, check_choice, check_integer, check_number, check_seed
 from lsl_jax.estimators.adapt_problem import Posed
 from lsl_jax.estimators.labels import class_shares
-from lsl_jax.recipes.adapt import ADVERSARIAL, EFFORTS, METHODS, ROWS_FOR_A_NETWORK, Choices
-from lsl_jax.recipes.adapt_networks import Course
+from lsl_jax.recipes.adapt.fit import ADVERSARIAL, EFFORTS, METHODS, ROWS_FOR_A_NETWORK, Choices
+from lsl_jax.recipes.adapt.networks import Course
 
 _ROWS_PER_COLUMN = 5
 """With fewer, a perceptron only memorizes the source."""

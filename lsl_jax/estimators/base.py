@@ -12,15 +12,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lsl_jax import __version__
-from lsl_jax.estimators.folder import Saved, as_json, write_folder
-from lsl_jax.estimators.tables import as_frame
+from lsl_jax.data.tables.frames import as_frame
 from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.saving.folder import Saved, as_json, write_folder
 from lsl_jax.training.hosts import is_first_host
 from lsl_jax.training.run import declare
 
 if TYPE_CHECKING:
-    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
+    from lsl_jax.saving.serving import Serving
 
 _BY_CLASS = ("class_words", "class_prior")
 """Settings whose keys may be numbers, which JSON would turn into strings."""
@@ -40,7 +40,7 @@ class Estimator(BaseEstimator, ABC):
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a `jax.export` function, and any text encoder as a Hugging Face folder."""
-        from lsl_jax.estimators.exporting import write_export
+        from lsl_jax.saving.export import write_export
 
         check_is_fitted(self)
         if is_first_host():

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lsl_jax.data import cells
 from lsl_jax.data.names import fold
+from lsl_jax.data.tables import parsing
+from lsl_jax.data.tables.frames import as_frame
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.labels import class_numbers
 from lsl_jax.estimators.rows import Values
-from lsl_jax.estimators.tables import as_frame
 from lsl_jax.estimators.texts import as_column, as_texts, missing
 
 _KINDS = {
@@ -68,19 +68,19 @@ def _with_one_decimal_mark(frames: list[Any]) -> list[Any]:
     """Two sites may write 1,5 and 1.5. A column that no one mark suits is read frame by frame."""
 
     def marks(column: pd.Series) -> set[str]:
-        words = cells.without_blanks(cells.spellings(column)[1])
-        fitting = {mark for mark in ".," if cells.spells_number(words, mark).all()}
-        return {"."} if cells.is_typed_number(column) else fitting
+        words = parsing.without_blanks(parsing.spellings(column)[1])
+        fitting = {mark for mark in ".," if parsing.spells_number(words, mark).all()}
+        return {"."} if parsing.is_typed_number(column) else fitting
 
     for name in frames[0]:
         columns = [frame[name] for frame in frames]
         if not any(x.dtype == "str" and x.str.contains(",", regex=False).any() for x in columns):
             continue
-        if any(map(cells.holds_lists, columns)) or not all(found := list(map(marks, columns))):
+        if any(map(parsing.holds_lists, columns)) or not all(found := list(map(marks, columns))):
             continue
         if not set.intersection(*found):
             numbers = (
-                cells.read_numbers(x, max(m)).values for x, m in zip(columns, found, strict=True)
+                parsing.read_numbers(x, max(m)).values for x, m in zip(columns, found, strict=True)
             )
             frames = [frame.assign(**{name: x}) for frame, x in zip(frames, numbers, strict=True)]
     return frames

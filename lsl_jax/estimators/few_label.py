@@ -15,25 +15,25 @@ from lsl_jax.errors import InputError, check_integer
 from lsl_jax.estimators.classifier import Classifier
 from lsl_jax.estimators.examples import Examples, gather_examples, name_words
 from lsl_jax.estimators.few_label_settings import checked_recipe
-from lsl_jax.estimators.folder import Saved
 from lsl_jax.estimators.labels import class_array, class_shares
 from lsl_jax.estimators.scores import classification_scores
 from lsl_jax.estimators.texts import as_texts
-from lsl_jax.recipes.classifier import TextClassifier
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder, default_encoder
 from lsl_jax.recipes.few_label import PAPER_ENCODERS, PAPER_POOL_PER_CLASS
+from lsl_jax.recipes.few_label.explain import Matching, match
+from lsl_jax.recipes.few_label.predictor import TextClassifier
+from lsl_jax.recipes.few_label.suggest import suggest
+from lsl_jax.recipes.few_label.word_mining import spell
 from lsl_jax.recipes.finetuning import Options
 from lsl_jax.recipes.maps import pool_map
-from lsl_jax.recipes.probe import Matching, match
-from lsl_jax.recipes.suggestions import suggest
 from lsl_jax.recipes.word_head import WordHead
-from lsl_jax.recipes.words import spell
+from lsl_jax.saving.folder import Saved
 from lsl_jax.training.progress import note, showing
 
 if TYPE_CHECKING:
-    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
+    from lsl_jax.saving.serving import Serving
 
 _EXAMPLES = 6
 _MAX_POOL = 20_000
@@ -249,7 +249,7 @@ class FewLabelClassifier(Classifier):
         return self.classifier_.encoder
 
     def _serving(self) -> "Serving":
-        from lsl_jax.recipes.serving import serve_texts
+        from lsl_jax.saving.serving import serve_texts
 
         return serve_texts(self.classifier_, lambda texts: as_texts(texts, "texts"))
 

@@ -4,8 +4,8 @@ from numbers import Real
 from typing import Any
 
 from lsl_jax.errors import InputError, check_choice, check_integer, check_seed
-from lsl_jax.recipes.auto import EFFORTS
 from lsl_jax.recipes.few_label import RECIPES, Recipe
+from lsl_jax.recipes.few_label.auto import EFFORTS
 
 _CHOICES = {"effort": tuple(EFFORTS), "preset": ("paper",), "gate": ("round", "step")}
 _LEAST = {"steps": 1, "batch_size": 2, "max_pool": 1, "accumulation": 1}

@@ -8,9 +8,9 @@ import numpy as np
 from lsl_jax.errors import InputError, check_number
 from lsl_jax.estimators.domains import joined, without_labels
 from lsl_jax.estimators.rows import as_values, first_rows
+from lsl_jax.linear.density_ratios import LEAST_EFFECTIVE, find_overlap
+from lsl_jax.recipes.adapt.predictor import Viewer
 from lsl_jax.recipes.encoder import Encoder, default_encoder
-from lsl_jax.recipes.importance import LEAST_EFFECTIVE, find_overlap
-from lsl_jax.recipes.viewer import Viewer
 
 
 def importance_weights(

@@ -5,7 +5,7 @@ from typing import Any
 
 import lsl_jax
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.folder import read_folder
+from lsl_jax.saving.folder import read_folder
 
 _CLASSES = {
     "few-label": "FewLabelClassifier",

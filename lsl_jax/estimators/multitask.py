@@ -8,25 +8,25 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from lsl_jax.data.tasks import read_labels
+from lsl_jax.data.tables.frames import as_frame, as_names, check_aligned
+from lsl_jax.data.targets import read_labels
 from lsl_jax.errors import InputError, check_integer
 from lsl_jax.estimators.base import Estimator
-from lsl_jax.estimators.folder import Saved
 from lsl_jax.estimators.multitask_fit import fit_ranker
 from lsl_jax.estimators.multitask_rows import prepare
 from lsl_jax.estimators.multitask_settings import checked_settings
-from lsl_jax.estimators.ranking import Formula, ordered, query_numbers
-from lsl_jax.estimators.tables import as_frame, as_names, check_aligned
 from lsl_jax.estimators.task_scores import calibration_curves, task_scores
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.ranker import FittedRanker
+from lsl_jax.recipes.multitask.predictor import FittedRanker
+from lsl_jax.recipes.multitask.ranking import Formula, ordered, query_numbers
+from lsl_jax.saving.folder import Saved
 from lsl_jax.training.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lsl_jax.recipes.serving import Serving
     from lsl_jax.report.page import Section
+    from lsl_jax.saving.serving import Serving
 
 
 class MultiTaskModel(Estimator):
@@ -270,7 +270,7 @@ class MultiTaskModel(Estimator):
         return self.ranker_.inputs.encoder
 
     def _serving(self) -> "Serving":
-        from lsl_jax.recipes.serving import serve_ranker
+        from lsl_jax.saving.serving import serve_ranker
 
         return serve_ranker(self.ranker_, self._frame)
 

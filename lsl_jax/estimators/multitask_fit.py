@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from lsl_jax.data.positions import Positions
+from lsl_jax.data.tables.positions import Positions
 from lsl_jax.estimators.multitask_rows import Prepared
 from lsl_jax.estimators.multitask_settings import biased_tasks, fixed_weights, task_groups
 from lsl_jax.estimators.task_scores import calibration_curves, task_scores
 from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.models.ranker import PositionTower
-from lsl_jax.recipes.multitask import Plan, Snapshot, as_batch, fit_tasks, make_memory
-from lsl_jax.recipes.multitask_networks import Design, build_ranker
-from lsl_jax.recipes.ranker import FittedRanker
-from lsl_jax.recipes.table_inputs import TableInputs
+from lsl_jax.recipes.multitask.fit import Plan, Snapshot, as_batch, fit_tasks, make_memory
+from lsl_jax.recipes.multitask.inputs import TableInputs
+from lsl_jax.recipes.multitask.networks import Design, build_ranker
+from lsl_jax.recipes.multitask.predictor import FittedRanker
 
 
 def _per_task(snapshots: list[Snapshot], values: list[Any]) -> np.ndarray:

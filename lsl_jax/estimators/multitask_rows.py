@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lsl_jax.data import splits
-from lsl_jax.data.cells import Cells, read_keys
-from lsl_jax.data.columns import (
+from lsl_jax.data.digests import digest
+from lsl_jax.data.tables import splits
+from lsl_jax.data.tables.columns import (
     Column,
     Table,
     infer_columns,
@@ -17,11 +17,11 @@ from lsl_jax.data.columns import (
     take_rows,
     time_column,
 )
-from lsl_jax.data.digests import digest
-from lsl_jax.data.leaks import Leak, find_leaks
-from lsl_jax.data.tasks import Task, infer_tasks, read_labels
+from lsl_jax.data.tables.frames import as_frame, as_mapping, as_names, check_aligned
+from lsl_jax.data.tables.leaks import Leak, find_leaks
+from lsl_jax.data.tables.parsing import Cells, read_keys
+from lsl_jax.data.targets import Task, infer_tasks, read_labels
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.tables import as_frame, as_mapping, as_names, check_aligned
 from lsl_jax.training.progress import note
 
 _FEWEST_ROWS = 10

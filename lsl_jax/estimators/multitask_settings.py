@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lsl_jax.data.tasks import Task
+from lsl_jax.data.tables.frames import as_mapping, as_names
+from lsl_jax.data.targets import Task
 from lsl_jax.errors import InputError, check_choice, check_integer, check_number
-from lsl_jax.estimators.tables import as_mapping, as_names
-from lsl_jax.recipes.multitask import Plan
-from lsl_jax.recipes.multitask_networks import GATED, METHODS, Design
+from lsl_jax.recipes.multitask.fit import Plan
+from lsl_jax.recipes.multitask.networks import GATED, METHODS, Design
 
 GROUPS = ("engagement", "satisfaction")
 _RATE = (lambda x: 0 <= x < 1, "of at least 0 and below 1")

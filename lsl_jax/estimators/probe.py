@@ -7,7 +7,7 @@ from lsl_jax.errors import InputError
 from lsl_jax.estimators.examples import described_classes
 from lsl_jax.estimators.texts import as_texts
 from lsl_jax.recipes.encoder import Encoder, default_encoder
-from lsl_jax.recipes.probe import Matching, match
+from lsl_jax.recipes.few_label.explain import Matching, match
 
 _MOST_CLASSES = 200
 

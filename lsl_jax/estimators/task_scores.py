@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score, root_mean_squared_error
 
-from lsl_jax.data.tasks import Task
+from lsl_jax.data.targets import Task
 from lsl_jax.estimators.scores import calibration_curve, calibration_error
 
 _TINY = 1e-12

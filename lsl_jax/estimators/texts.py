@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lsl_jax.data.delimited import MOST_CHARACTERS
+from lsl_jax.data.files.delimited import MOST_CHARACTERS
 from lsl_jax.data.names import find_column
 from lsl_jax.errors import InputError
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from lsl_jax.data.packing import Packed
 from lsl_jax.methods.base import Params
-from lsl_jax.models.bert import Bert
+from lsl_jax.models.encoders.bert import Bert
 
 
 class Encoded(NamedTuple):

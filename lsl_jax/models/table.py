@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from lsl_jax.data.scales import BINS
+from lsl_jax.data.tables.scales import BINS
 from lsl_jax.models.dropout import dropout, keep_mask
 
 _SMALL = nn.initializers.variance_scaling(0.3, "fan_in", "uniform")

@@ -13,7 +13,7 @@ from lsl_jax.data.packing import Layout
 from lsl_jax.data.tokenizing import Texts, Tokens
 from lsl_jax.methods.base import Params
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.passes import packed_batches, per_text, shared_pass
+from lsl_jax.recipes.inference import packed_batches, per_text, shared_pass
 
 _VOCABULARY_STEP = 4096
 

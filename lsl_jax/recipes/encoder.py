@@ -16,9 +16,9 @@ from lsl_jax.data.tokenizing import Texts, Tokenizer, Tokens
 from lsl_jax.errors import InputError, check_choice, check_integer
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.encoding import TextEncoder
-from lsl_jax.models.bert import Bert, BertConfig
-from lsl_jax.models.bert_names import convert_config, convert_weights
-from lsl_jax.recipes.passes import any_batches, per_text, shared_pass
+from lsl_jax.models.encoders.bert import Bert, BertConfig
+from lsl_jax.models.encoders.bert_names import convert_config, convert_weights
+from lsl_jax.recipes.inference import any_batches, per_text, shared_pass
 from lsl_jax.training.devices import (
     CachesOnDevices,
     fast_dtype,

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from lsl_jax.data.matrices import Matrix
 from lsl_jax.data.packing import Layout
+from lsl_jax.data.tables.matrices import Matrix
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.finetuning import Fitted
-from lsl_jax.recipes.passes import packed_batches, per_text, shared_pass
+from lsl_jax.recipes.inference import packed_batches, per_text, shared_pass
 
 _MOST_COLUMNS, _LABELED_POINTS, _POOL_POINTS = 4000, 200, 400
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import MaxNLocator
 
-from lsl_jax.recipes.probe import Matching
+from lsl_jax.recipes.few_label.explain import Matching
 from lsl_jax.report.shading import shaded_rows
 from lsl_jax.report.text import short
 

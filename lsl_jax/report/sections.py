@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lsl_jax.recipes.probe import Matching
+from lsl_jax.recipes.few_label.explain import Matching
 from lsl_jax.report import plots
 from lsl_jax.report.page import Section, Shaded
 from lsl_jax.report.shading import shaded_rows

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lsl_jax.recipes.probe import Matching
+from lsl_jax.recipes.few_label.explain import Matching
 
 
 def shaded_rows(matching: Matching, top: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lsl_jax.data import cells
-from lsl_jax.data.columns import MAX_COLUMNS, Column, infer_columns, infer_kind
+from lsl_jax.data.tables import parsing
+from lsl_jax.data.tables.columns import MAX_COLUMNS, Column, infer_columns, infer_kind
 from lsl_jax.errors import InputError
 from tests.tables import TASKS, as_strings, make_table
 
@@ -85,7 +85,7 @@ def test_numbers_survive_a_csv_file(values):
     ],
 )
 def test_decimal_marks(values, mark, expected):
-    np.testing.assert_array_equal(cells.read_numbers(column(*values), mark).values, expected)
+    np.testing.assert_array_equal(parsing.read_numbers(column(*values), mark).values, expected)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_decimal_marks(values, mark, expected):
     ],
 )
 def test_dates(value, style):
-    assert cells.read_dates(column(value), style).values.tolist() == [1706745600]
+    assert parsing.read_dates(column(value), style).values.tolist() == [1706745600]
 
 
 def test_the_order_of_day_and_month_is_kept_for_later_rows():
@@ -115,9 +115,9 @@ def test_the_order_of_day_and_month_is_kept_for_later_rows():
 
 @given(st.lists(st.lists(st.integers(0, 2**62), max_size=70), min_size=1, max_size=5))
 def test_lists_keep_their_last_items_in_any_spelling(lists):
-    expected = [list(map(str, row[-cells.MAX_ITEMS :])) for row in lists]
+    expected = [list(map(str, row[-parsing.MAX_ITEMS :])) for row in lists]
     for spell in (list, str, lambda row: str(np.array(row)), lambda row: "|".join(map(str, row))):
-        assert items(cells.read_lists(pd.Series([spell(row) for row in lists]))) == expected
+        assert items(parsing.read_lists(pd.Series([spell(row) for row in lists]))) == expected
 
 
 def test_lists_of_words_and_missing_lists():
@@ -125,7 +125,7 @@ def test_lists_of_words_and_missing_lists():
     arrow = pd.Series(expected, dtype=pd.ArrowDtype(pa.list_(pa.string())))
     spelled = column("['a b', 'c']", "", "['d']"), column("a b; c", None, "d")
     for values in (column(["a b", "c"], np.nan, "d"), arrow, *spelled):
-        assert items(cells.read_lists(values)) == expected
+        assert items(parsing.read_lists(values)) == expected
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from lsl_jax import InputError
-from lsl_jax.data.reading import read_table
+from lsl_jax.data.files.reading import read_table
 from tests.cli.test_few_label_commands import invoke, parse
 from tests.toy import TOPICS, make_texts
 

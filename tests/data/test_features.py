@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
 
-from lsl_jax.data import splits
-from lsl_jax.data.columns import infer_columns, read_columns
-from lsl_jax.data.features import TableFeatures
-from lsl_jax.data.rates import Rates, rate_tasks
-from lsl_jax.data.scales import Scale
-from lsl_jax.data.tasks import Task
+from lsl_jax.data.tables import splits
+from lsl_jax.data.tables.columns import infer_columns, read_columns
+from lsl_jax.data.tables.features import TableFeatures
+from lsl_jax.data.tables.rates import Rates, rate_tasks
+from lsl_jax.data.tables.scales import Scale
+from lsl_jax.data.targets import Task
 from tests.tables import TASKS, make_table
 
 CLICK = Task("click", "binary", [0, 1])

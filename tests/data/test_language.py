@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from lsl_jax.data.files.reading import read_table
 from lsl_jax.data.language import is_english
-from lsl_jax.data.reading import read_table
 
 ENGLISH = ["The parcel has not arrived yet.", "Where is my refund?", "Café closed for the day"]
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from lsl_jax.data.columns import infer_columns
-from lsl_jax.data.leaks import explained, find_leaks
-from lsl_jax.data.tasks import Task, infer_tasks, read_labels
+from lsl_jax.data.tables.columns import infer_columns
+from lsl_jax.data.tables.leaks import explained, find_leaks
+from lsl_jax.data.targets import Task, infer_tasks, read_labels
 from lsl_jax.errors import InputError
 
 NAN = np.nan

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from lsl_jax import DomainAdaptiveClassifier, InputError, load
-from lsl_jax.recipes.adapt import METHODS
+from lsl_jax.recipes.adapt.fit import METHODS
 from tests.tables import as_strings, make_table
 from tests.toy import make_blobs, make_moons, make_texts
 

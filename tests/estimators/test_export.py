@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from scipy import sparse
 
 from lsl_jax import DomainAdaptiveClassifier, FewLabelClassifier, InputError, load
-from lsl_jax.models.bert_names import (
+from lsl_jax.models.encoders.bert_names import (
     LAYER_NAMES,
     convert_config,
     convert_weights,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lsl_jax import InputError
-from lsl_jax.estimators.folder import FORMAT, Saved, read_folder, write_folder
+from lsl_jax.saving.folder import FORMAT, Saved, read_folder, write_folder
 from lsl_jax.training import arrays
 
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 from lsl_jax import InputError, importance_weights
-from lsl_jax.recipes.importance import effective_size
+from lsl_jax.linear.density_ratios import effective_size
 from tests.toy import make_texts
 
 RNG = np.random.default_rng(0)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from lsl_jax.data.tasks import Task
+from lsl_jax.data.targets import Task
 from lsl_jax.errors import InputError
-from lsl_jax.estimators.ranking import Formula, ordered
 from lsl_jax.estimators.task_scores import task_scores
+from lsl_jax.recipes.multitask.ranking import Formula, ordered
 
 RNG = np.random.default_rng(0)
 CLICK, HATE = Task("click", "binary", [0, 1]), Task("hate", "binary", [0, 1])

@@ -22,8 +22,8 @@ from lsl_jax.methods.uda import Uda
 from lsl_jax.models.perceptron import Perceptron
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.word_mining import as_memory
 from lsl_jax.recipes.finetuning import Batches, Budget
-from lsl_jax.recipes.words import as_memory
 from lsl_jax.training.devices import make_mesh, shard_rows
 from lsl_jax.training.loop import compile_steps
 from lsl_jax.training.optimizer import Schedule

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from lsl_jax import MMoE
 from lsl_jax.methods.base import AXIS, Context
 from lsl_jax.methods.multitask import MultiTask, ridge
-from lsl_jax.recipes.multitask import BestRounds, as_batch, shuffled
+from lsl_jax.recipes.multitask.fit import BestRounds, as_batch, shuffled
 from lsl_jax.training.loop import train
 from lsl_jax.training.optimizer import Schedule
 from lsl_jax.training.step import gradients

@@ -16,7 +16,7 @@ from lsl_jax.methods.consistency import token_noise
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.methods.supervised import TextBatch
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.words import as_memory
+from lsl_jax.recipes.few_label.word_mining import as_memory
 from lsl_jax.training.step import gradients
 
 WORDS = [np.array([5, 6]), np.array([15]), np.array([25, 26, 27])]

@@ -15,8 +15,8 @@ from lsl_jax import InputError
 from lsl_jax.data.packing import Layout, pack, plan_rows
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.encoding import TextEncoder
-from lsl_jax.models.bert import Bert, BertConfig
-from lsl_jax.models.bert_names import LAYER_NAMES, convert_config, convert_weights
+from lsl_jax.models.encoders.bert import Bert, BertConfig
+from lsl_jax.models.encoders.bert_names import LAYER_NAMES, convert_config, convert_weights
 from lsl_jax.models.products import product
 from lsl_jax.recipes.encoder import Encoder
 

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from lsl_jax import MMoE
 from lsl_jax.models.ranker import PositionTower
 from lsl_jax.models.table import piecewise_linear, sum_rows
-from lsl_jax.recipes.multitask_networks import Design, build_mixture
+from lsl_jax.recipes.multitask.networks import Design, build_mixture
 
 X = np.random.default_rng(0).normal(size=(2000, 5)).astype(np.float32)
 KEYS = jax.random.split(jax.random.key(1), len(X))

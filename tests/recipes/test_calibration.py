@@ -5,10 +5,10 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import norm
 
-from lsl_jax.recipes.calibration import Accuracy, calibrated, corrected_shares
-from lsl_jax.recipes.cotraining import Joint
-from lsl_jax.recipes.pool_labels import LinearHead, balancing_bias
-from lsl_jax.recipes.trust import Trust
+from lsl_jax.linear.pool_labels import LinearHead, balancing_bias
+from lsl_jax.linear.trust import Trust
+from lsl_jax.recipes.few_label.calibration import Accuracy, calibrated, corrected_shares
+from lsl_jax.recipes.few_label.cotraining import Joint
 
 EVEN, SKEWED, POOL = np.array([0.5, 0.5]), np.array([0.8, 0.2]), np.arange(20_000)
 

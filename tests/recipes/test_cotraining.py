@@ -6,13 +6,13 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from lsl_jax.recipes import class_names
+from lsl_jax.linear.trust import Labeler
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.cotraining import Cotrainer
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.trust import Labeler
+from lsl_jax.recipes.few_label import class_names
+from lsl_jax.recipes.few_label.cotraining import Cotrainer
+from lsl_jax.recipes.few_label.word_view import WordView
 from lsl_jax.recipes.word_head import WordHead
-from lsl_jax.recipes.word_view import WordView
 from tests.toy import TOPICS, make_texts
 
 LABELED, EMBEDDED, POOL = 15, 400, 2000

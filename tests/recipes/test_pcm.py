@@ -5,9 +5,9 @@ from lsl_jax.data.packing import Layout, pack
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.pcm import Rounds, shortlist_of
+from lsl_jax.recipes.few_label.word_mining import WordMiner, spell
 from lsl_jax.recipes.finetuning import Batches, Budget
-from lsl_jax.recipes.pcm import Rounds, shortlist_of
-from lsl_jax.recipes.words import WordMiner, spell
 from tests.toy import make_texts
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from lsl_jax.recipes.pool_labels import balancing_bias, calibrating_scale
-from lsl_jax.recipes.suggestions import cover
-from lsl_jax.recipes.trust import Labeler, folds_of
+from lsl_jax.linear.pool_labels import balancing_bias, calibrating_scale
+from lsl_jax.linear.trust import Labeler, folds_of
+from lsl_jax.recipes.few_label.suggest import cover
 
 MEANS = 2.5 * np.eye(4, 64)
 

@@ -1,0 +1,131 @@
+"""An array, a sparse matrix or a parsed table as one matrix for linear models and perceptrons."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.preprocessing import normalize
+
+from lsl_jax.data.tables.columns import Column, Table
+from lsl_jax.data.tables.keys import Vocabulary
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+_KNOTS, _SAMPLE = 33, 20_000
+_MANY_NUMBERS, _MOST_DENSE_KEYS = 200, 512
+_FLAG = 2.0
+"""A flag that is set in half the rows then varies as much as a number does."""
+
+
+def _knots(values: np.ndarray) -> np.ndarray:
+    """`[2, knots]`: a piecewise-linear map to standard scores; of the ranks, if they are skewed."""
+    present = values[np.isfinite(values)].astype(np.float64)
+    if not len(present) or not np.ptp(present):
+        return np.zeros((2, _KNOTS))
+    sample = np.sort(present[:: len(present) // _SAMPLE + 1])
+    sample[[0, -1]] = present.min(), present.max()
+    scores = (sample - sample.mean()) / sample.std()
+    if abs((scores * scores * scores).mean()) > 1 or abs(scores).max() > 6:
+        ranks = rankdata(sample)
+        scores = (ranks - ranks.mean()) / ranks.std()
+    firsts = np.unique(sample, return_index=True)[1]
+    places = np.linspace(0, len(sample) - 1, _KNOTS).astype(int)
+    places = np.resize(firsts, _KNOTS) if len(firsts) <= _KNOTS else places
+    return np.stack([sample, scores])[:, np.sort(places)]
+
+
+def _alike(gaps: np.ndarray, is_target: np.ndarray) -> bool:
+    """Whether the domains have gaps at like rates. If not, gaps show how the data was gathered."""
+    rates = gaps[is_target].mean(), gaps[~is_target].mean()
+    return min(rates) > max(rates) / 2
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Numbers become standard scores, with a flag where one is missing, and keys become flags.
+
+    A sparse matrix stays sparse, with its large values drawn in. Rows have a mean square length
+    of 1. Among hundreds of numbers a row's length says little but the size of its image or
+    document, so there each row has that length.
+
+    Attributes:
+        numbers: The name of each number column; none for a sparse matrix.
+        gaps: The places of those whose missing cells get a flag.
+        keys: The keys of each category, id or list column that get a flag.
+    """
+
+    numbers: list[str]
+    knots: np.ndarray
+    gaps: list[int]
+    keys: dict[str, list[str]]
+    scale: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, rows: Matrix | Table, columns: dict[str, Column], is_target: np.ndarray
+    ) -> tuple[Self, Matrix]:
+        """The scaler and its matrix of `rows`. `columns` are those of a parsed table."""
+        kinds = {name: column.kind for name, column in columns.items()}
+        names = [name for name, kind in kinds.items() if kind in ("number", "date")]
+        names = list(map(str, range(rows.shape[1]))) if isinstance(rows, np.ndarray) else names
+        keys = {}
+        for name in (name for name, kind in kinds.items() if kind in ("category", "id", "list")):
+            assert isinstance(rows, dict)
+            vocabulary = Vocabulary.fit([rows[name]], least=2)
+            keys[name] = vocabulary.keys[: vocabulary.embedded].tolist()
+        self = cls(names, np.zeros(0), [], keys)
+        numbers = self.number_columns(rows)
+        knots = np.array(list(map(_knots, numbers))).reshape(-1, 2, _KNOTS)
+        gaps = [place for place, x in enumerate(numbers) if _alike(np.isnan(x), is_target)]
+        matrix = (self := replace(self, knots=knots, gaps=gaps))(rows)
+        values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+        scale = float(np.sqrt(matrix.shape[0] / (np.square(values).sum(dtype=float) or 1)))
+        return replace(self, scale=scale), matrix * np.float32(scale)
+
+    def number_columns(self, rows: Any) -> Any:
+        if isinstance(rows, dict):
+            return [rows[name].values for name in self.numbers]
+        return rows.T if isinstance(rows, np.ndarray) else []
+
+    @property
+    def names(self) -> list[str]:
+        """What each column of the matrix stands for, unless the input is sparse."""
+        flags = [f"{name} = {key}" for name, keys in self.keys.items() for key in keys]
+        return [*self.numbers, *(f"{self.numbers[i]} is missing" for i in self.gaps), *flags]
+
+    def __call__(self, rows: Matrix | Table) -> Matrix:
+        if isinstance(rows, sparse.csr_array):
+            return (rows.sign() * abs(rows).log1p() * self.scale).astype(np.float32)
+        numbers = self.number_columns(rows)
+        parts = [np.interp(x, *knots) for x, knots in zip(numbers, self.knots, strict=True)]
+        parts += [np.isnan(numbers[place]) for place in self.gaps]
+        blocks: list[Any] = [np.nan_to_num(np.array(parts, np.float32).T)] if parts else []
+        if len(self.numbers) >= _MANY_NUMBERS:
+            blocks = [normalize(blocks[0]) * np.float32(len(parts) ** 0.5)]
+        for name, keys in self.keys.items():
+            assert isinstance(rows, dict)
+            places = rows[name].positions(pd.Index(keys, dtype="str"))
+            places = places.reshape(len(places), -1)
+            found = np.nonzero(places >= 0)[0].astype(np.int32), places[places >= 0]
+            flags = np.full(len(found[0]), _FLAG / 2**0.5, np.float32)
+            blocks.append(sparse.csr_array((flags, found), (len(places), len(keys))))
+        wide = sum(map(len, self.keys.values())) > _MOST_DENSE_KEYS
+        return side_by_side(blocks, dense=not wide) * np.float32(self.scale)
+
+
+def side_by_side(blocks: list[Matrix], dense: bool) -> Matrix:
+    if dense:
+        return np.hstack([x if isinstance(x, np.ndarray) else x.toarray() for x in blocks])
+    return sparse.hstack(list(map(sparse.csr_array, blocks)), "csr")
+
+
+def padded_rows(matrix: sparse.csr_array, width: int) -> dict[str, np.ndarray]:
+    """The first `width` nonzero entries of each row, as `columns` and `values`."""
+    offsets = np.arange(width)
+    present = offsets < np.diff(matrix.indptr)[:, None]
+    places = (matrix.indptr[:-1, None] + offsets)[present]
+    columns, values = np.zeros(present.shape, np.int32), np.zeros(present.shape, np.float32)
+    columns[present], values[present] = matrix.indices[places], matrix.data[places]
+    return {"columns": columns, "values": values}

@@ -1,0 +1,1 @@
+"""The text encoders: their architectures, pooling and name tables."""

@@ -1,0 +1,1 @@
+"""The adaptation job."""

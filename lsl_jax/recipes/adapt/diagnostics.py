@@ -1,0 +1,119 @@
+"""How two domains differ, and whether an adapted model can be trusted, as JSON values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from lsl_jax.data.tables.matrices import Matrix
+from lsl_jax.linear.density_ratios import effective_size
+from lsl_jax.linear.heads import take
+from lsl_jax.recipes.adapt.fit import TARGET, Adapted, Problem
+from lsl_jax.recipes.maps import plane
+
+_DIFFERENCES, _POINTS = 12, 300
+VERDICTS = {
+    "alike": "The domains look alike, so the source's labels should carry over.",
+    "overlapping": "The domains differ but overlap, which is where adaptation is on firm ground.",
+    "apart": (
+        "The domains barely overlap, but the target still falls clearly into the classes. Check "
+        "the result on a few labeled target rows."
+    ),
+    "too far apart": (
+        "The domains are too far apart to trust the result. Label a few dozen target rows, and "
+        "evaluate on them."
+    ),
+}
+
+
+def _verdict(adapted: Adapted) -> str:
+    """Texts on two subjects never overlap, yet may share the words that tell their classes."""
+    auc, shift = adapted.overlap.auc(), adapted.shift
+    has_texts = "words" in adapted.views
+    if auc < (0.95 if has_texts else 0.98):
+        return "alike" if auc < 0.6 else "overlapping"
+    clear = shift.transfer > 0.5 and shift.clarity > 0.15 and shift.estimate.max() < 0.97
+    return "apart" if has_texts and clear else "too far apart"
+
+
+def _moments(view: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    mean = view.mean(axis=0)
+    return mean, (view * view).mean(axis=0) - mean**2
+
+
+def _named_views(problem: Problem, adapted: Adapted) -> Iterator[tuple[str, Matrix, list[str]]]:
+    """What can be compared between the domains: its kind, a matrix, and its columns' names."""
+    viewer, views = adapted.viewer, adapted.views
+    if scaler := viewer.scaler:
+        names = scaler.names or list(map(str, range(views["columns"].shape[1])))
+        yield "column", views["columns"], names
+        gaps = {
+            f"{scaler.numbers[place]} is missing": np.isnan(values)
+            for place, values in enumerate(scaler.number_columns(problem.rows.table))
+            if place not in scaler.gaps and np.isnan(values).any()
+        }
+        if gaps:
+            yield "column", np.array(list(gaps.values()), np.float32).T, list(gaps)
+    if viewer.ngrams and viewer.encoder:
+        names = [piece.strip() for piece in viewer.encoder.tokenizer.pieces(viewer.ngrams.singles)]
+        words = [place for place, name in enumerate(names) if any(map(str.isalnum, name))]
+        yield "word", sparse.csr_array(views["words"])[:, words].sign(), [names[i] for i in words]
+
+
+def _differences(problem: Problem, adapted: Adapted) -> list[dict[str, Any]]:
+    """The words and columns whose means differ by the most standard deviations."""
+    found: list[dict[str, Any]] = []
+    for kind, view, names in _named_views(problem, adapted):
+        (ours, first), (theirs, second) = (
+            _moments(view[np.flatnonzero(rows)]) for rows in (~problem.is_target, problem.is_target)
+        )
+        variance = np.maximum(first + second, 0) / 2 + 0.01 * (theirs - ours) ** 2 + 1e-12
+        gaps = (theirs - ours) / np.sqrt(variance)
+        for column in np.argsort(-abs(gaps), kind="stable")[:_DIFFERENCES]:
+            found.append({"name": names[column], "kind": kind, "difference": float(gaps[column])})
+    return sorted(found, key=lambda row: -abs(row["difference"]))[:_DIFFERENCES]
+
+
+def _map(problem: Problem, adapted: Adapted, logits: np.ndarray) -> dict[str, Any]:
+    """Some rows in the plain features, and in what the final model reads and makes of them."""
+    rng = np.random.default_rng(0)
+    known, others = (rng.permutation(len(x))[:_POINTS] for x in (problem.labels, logits))
+    rows = np.append(known, problem.unlabeled[others])
+    views = take(adapted.views, rows)
+    trained = ("learned", "vectors") if adapted.findings["fine_tuned"] else ("learned",)
+    read = [views[name] for name in adapted.heads.kernels]
+    own = [views[name] for name in trained if name in adapted.heads.kernels]
+    return {
+        "before": plane([view for name, view in views.items() if name not in trained]),
+        "after": plane([*(own or read), adapted.heads(views)]),
+        "is_target": problem.is_target[rows].tolist(),
+        "classes": np.append(problem.labels[known], logits[others].argmax(1)).tolist(),
+    }
+
+
+def shift_report(problem: Problem, adapted: Adapted, sources: list[str]) -> dict[str, Any]:
+    """Class shares are in the order of the classes."""
+    overlap, logits = adapted.overlap, adapted.heads(take(adapted.views, problem.unlabeled))
+    source = problem.labels[~problem.is_target[problem.labeled]]
+    verdict = _verdict(adapted)
+    return {
+        "verdict": verdict,
+        "advice": VERDICTS[verdict],
+        "auc": overlap.auc(),
+        "auc_by_source": {
+            name: overlap.auc(problem.domains == number)
+            for number, name in enumerate(sources, TARGET + 1)
+        },
+        "effective_sample_size": effective_size(overlap.weights(least_effective=0)),
+        "source_rows": len(source),
+        "target_rows": len(logits),
+        "class_shares": {
+            "source": (np.bincount(source, minlength=problem.classes) / len(source)).tolist(),
+            "estimated": adapted.shift.shares.tolist(),
+            "predicted": softmax(logits, axis=1).mean(axis=0).tolist(),
+        },
+        "differences": _differences(problem, adapted),
+        "map": _map(problem, adapted, logits),
+    }

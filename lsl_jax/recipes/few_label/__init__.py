@@ -1,0 +1,88 @@
+"""The recipe behind each `method=` of the few-label job."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from sklearn.preprocessing import normalize
+
+from lsl_jax.errors import InputError
+from lsl_jax.linear.trust import Labeler
+from lsl_jax.methods.mixtext import MixText
+from lsl_jax.methods.pcm import Pcm
+from lsl_jax.methods.supervised import Supervised
+from lsl_jax.methods.uda import Uda
+from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.few_label.auto import fit_auto
+from lsl_jax.recipes.few_label.pcm import MOST_SLOTS, Rounds, first_words, pcm_batches
+from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, Options, finish
+
+PAPER = Budget(20_000, 4, 8, 5e-6, head_rate=5e-4, rounds=20, constant_rate=True)
+PAPER_ENCODERS = ("google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased")
+PAPER_POOL_PER_CLASS = 5000
+
+
+def _budget(corpus: Corpus, options: Options, unlabeled: bool) -> Budget:
+    """Enough steps for several passes over the labeled texts, and no fewer than a set number."""
+    batch = min(max(corpus.classes, 4), 16) if unlabeled else 16
+    steps = max(160 if unlabeled else 80, min(6 * len(corpus.labels) // batch, 3000) // 10 * 10)
+    budget = PAPER if options.preset else Budget(steps, batch, 16, rounds=8)
+    return options.applied_to(budget if unlabeled else replace(budget, unlabeled_batch=0))
+
+
+def _fit_plain(kind: type[Supervised], corpus: Corpus, options: Options) -> Fitted:
+    method = kind(corpus.encoder.network, corpus.classes, **options.given("temperature"))
+    budget, name = _budget(corpus, options, bool(method.reads)), kind.__name__
+    trained = Batches(corpus, method, budget, options.seed).train(f"Training ({name})")
+    return finish(Supervised(method.encoder, method.classes), trained, name.lower())
+
+
+def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **ablated: Any) -> Fitted:
+    gate = options.gate or ("step" if options.preset else "round")
+    settings: dict[str, Any] = {"temperature": 1.0} if options.preset else {}
+    settings |= options.given("temperature") | ablated
+    method = Pcm(corpus.encoder.network, corpus.classes, gate == "round", **settings)
+    if method.heads == "matching" and corpus.classes > MOST_SLOTS:
+        raise InputError(
+            f"The matching head alone can predict up to {MOST_SLOTS} classes; use method 'pcm'."
+        )
+    budget, shares, guide = _budget(corpus, options, True), None, None
+    if method.frozen_targets or corpus.classes > MOST_SLOTS:
+        reach = 3 * budget.steps * budget.unlabeled_batch // 2
+        corpus = corpus.with_pool(max(reach, 20 * corpus.classes))
+        params = corpus.encoder.params
+        names = normalize(corpus.embed(params, corpus.names)) if corpus.seeds else None
+        vectors = corpus.embed(params)
+        labeler = Labeler(vectors, corpus.labels, corpus.classes, names, options.shares)
+        head, shares = labeler.label(labeler.judge())
+        guide = head(labeler.space.vectors)
+    batches = pcm_batches(corpus, method, budget, options.seed, guide)
+    rounds = Rounds(batches, shares, guide, update_words=update_words and method.slots)
+    return rounds.train(first_words(corpus, options.seed) if method.slots else {})
+
+
+class Recipe(NamedTuple):
+    fit: Callable[[Corpus, Options], Fitted]
+    settings: tuple[str, ...]
+    """The settings that it obeys, besides those common to all."""
+    pool: str = "required"
+    """Whether unlabeled texts are `required`, `optional` or `unused`."""
+
+
+_TRAINING = ("preset", "steps", "batch_size", "learning_rate")
+_SEMI = (*_TRAINING, "temperature")
+_GATED = (*_SEMI, "gate", "class_prior", "accumulation")
+_SLOTTED = (*_GATED, "class_words")
+
+RECIPES = {
+    "auto": Recipe(fit_auto, ("effort", "class_prior", "class_words", "accumulation"), "optional"),
+    "pcm": Recipe(_fit_pcm, _SLOTTED),
+    "supervised": Recipe(partial(_fit_plain, Supervised), (*_TRAINING, "accumulation"), "unused"),
+    "uda": Recipe(partial(_fit_plain, Uda), (*_SEMI, "accumulation")),
+    "mixtext": Recipe(partial(_fit_plain, MixText), _SEMI),
+    "pcm-k-way": Recipe(partial(_fit_pcm, heads="k-way"), _SLOTTED),
+    "pcm-matching": Recipe(partial(_fit_pcm, heads="matching"), _SLOTTED),
+    "pcm-fixed-words": Recipe(partial(_fit_pcm, update_words=False), _SLOTTED),
+    "dcdl": Recipe(partial(_fit_pcm, slots=False), _GATED),
+}

@@ -1,0 +1,118 @@
+"""Every encoder of a table in one place: its columns' features, its ids' rates, and its texts."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lsl_jax.data.tables.columns import Column, Table
+from lsl_jax.data.tables.features import Inputs, TableFeatures
+from lsl_jax.data.tables.parsing import Cells
+from lsl_jax.data.tables.rates import Rates
+from lsl_jax.data.targets import Task
+from lsl_jax.recipes.encoder import Encoder, default_encoder
+from lsl_jax.training.run import declare
+
+_TEXT_LENGTH = 2.0
+"""The typical length of a text's vector, which so weighs as much as four numbers."""
+
+
+def numbered(items: list[Any]) -> dict[str, Any]:
+    """A list in the form that a model folder takes."""
+    return {str(index): item for index, item in enumerate(items)}
+
+
+def unnumbered(items: dict[str, Any]) -> list[Any]:
+    return [items[str(index)] for index in range(len(items))]
+
+
+def _embed(encoder: Encoder, texts: Cells, fitting: bool) -> np.ndarray:
+    """Each row's vector, or NaN. A text that repeats is read once."""
+    used, rows = np.unique(texts.values, return_inverse=True)
+    vectors = np.full((len(used), encoder.config.width), np.nan, np.float32)
+    embed = encoder.embed_in_fit if fitting else encoder.embed
+    vectors[used >= 0] = embed(pd.Series(texts.levels[used[used >= 0]]))
+    return vectors[rows]
+
+
+def _text_scale(vectors: np.ndarray) -> np.ndarray:
+    """`[2, width]`: what to subtract and what to multiply by."""
+    present = vectors[~np.isnan(vectors[:, 0])]
+    if not len(present):
+        return np.zeros((2, vectors.shape[1]), np.float32)
+    spread = np.sqrt(present.var(axis=0).sum())
+    factor = _TEXT_LENGTH / spread if spread > 1e-4 else 0.0
+    return np.stack([present.mean(axis=0), np.full(vectors.shape[1], factor, np.float32)])
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """Turns parsed rows into a `Ranker`'s inputs. The text encoder is not trained."""
+
+    features: TableFeatures
+    rates: Rates
+    encoder: Encoder | None
+    text_scales: list[np.ndarray]
+
+    @classmethod
+    def fit(
+        cls,
+        columns: dict[str, Column],
+        table: Table,
+        tasks: list[Task],
+        labels: np.ndarray,
+        folds: np.ndarray,
+        encoder_name: str | os.PathLike[str] | None,
+    ) -> tuple[Self, Inputs]:
+        """The encoders, and the training rows' inputs, whose rates are out of fold."""
+        features = TableFeatures.fit(columns, table, len(labels))
+        places = features.locate(table)
+        rates, own_rates = Rates.fit(features, places, tasks, labels, folds)
+        encoder, vectors = None, []
+        if texts := [table[name] for name in features.named("text")]:
+            sample = [text for column in texts for text in column.levels[:1000]]
+            encoder = Encoder.load(encoder_name or default_encoder(sample))
+            declare({"the encoder's weights": encoder.fingerprint()})
+            vectors = [_embed(encoder, column, fitting=True) for column in texts]
+        self = cls(features, rates, encoder, [_text_scale(part) for part in vectors])
+        return self, self._join(features.encode(table, places, len(labels)), own_rates, vectors)
+
+    def encode(self, table: Table, rows: int, fitting: bool = False) -> Inputs:
+        features, places = self.features, self.features.locate(table)
+        texts = [table[name] for name in features.named("text")]
+        vectors = [_embed(self.encoder, column, fitting) for column in texts if self.encoder]
+        rates = self.rates.encode(features, places, rows)
+        return self._join(features.encode(table, places, rows), rates, vectors)
+
+    def _join(self, inputs: Inputs, rates: np.ndarray, vectors: list[np.ndarray]) -> Inputs:
+        pairs = zip(vectors, self.text_scales, strict=True)
+        texts = [np.nan_to_num((part - center) * factor) for part, (center, factor) in pairs]
+        return inputs | {"rates": rates, "dense": np.hstack([inputs["dense"], *texts])}
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Any], str | None]:
+        """JSON values, arrays and the tokenizer, for `restore`."""
+        features, popularity = self.features.export()
+        lists = {"popularity": popularity, "rates": self.rates.tables, "texts": self.text_scales}
+        arrays = {name: numbered(items) for name, items in lists.items() if items}
+        if self.encoder is None:
+            return {"features": features}, arrays, None
+        settings = {"features": features, "encoder": self.encoder.settings()}
+        return (
+            settings,
+            arrays | {"encoder": self.encoder.params},
+            self.encoder.tokenizer.definition,
+        )
+
+    @classmethod
+    def restore(
+        cls, settings: dict[str, Any], arrays: dict[str, Any], tokenizer: str | None
+    ) -> Self:
+        names = ("popularity", "rates", "texts")
+        popularity, rates, scales = (unnumbered(arrays.get(name, {})) for name in names)
+        encoder = None
+        if tokenizer is not None:
+            encoder = Encoder.restore(settings["encoder"], arrays["encoder"], tokenizer)
+        features = TableFeatures.restore(settings["features"], popularity)
+        return cls(features, Rates(rates), encoder, scales)

@@ -1,0 +1,1 @@
+"""The model folder, and exports for other runtimes."""
