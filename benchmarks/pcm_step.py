@@ -11,6 +11,7 @@ import argparse
 import statistics
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -21,7 +22,7 @@ from transformers import BertConfig, BertModel
 from experiments.runner import run_once
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.pcm import Pcm
-from lsl_jax.models.encoders.bert_names import convert_config, convert_weights
+from lsl_jax.models.encoders.architectures import convert_config, convert_weights
 from lsl_jax.recipes.corpus import Corpus, for_training
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label.word_mining import as_memory
@@ -48,7 +49,8 @@ def random_corpus(bert, workload):
     tokens = for_training(tokens)
     config = convert_config(bert.config.to_dict())
     tensors = {name: value.numpy().copy() for name, value in bert.state_dict().items()}
-    encoder = Encoder("random", config, convert_weights("bert", config, tensors), None, 256, "auto")
+    no_prefix = SimpleNamespace(prefix_length=0)
+    encoder = Encoder("random", config, convert_weights(config, tensors), no_prefix, 256, "auto")
     labels, copies = rng.integers(classes, size=500), np.arange(2000)[:, None]
     return Corpus(encoder, encoder, None, tokens, classes, labels, copies)
 

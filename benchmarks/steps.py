@@ -41,27 +41,29 @@ def first_call(fit):
             return reached.args
 
 
-def share_of_peak(bert, batches, seconds):
+def share_of_peak(network, batches, seconds):
     """The useful FLOP/s of the encoder's dense layers, over those of one large product."""
     flops = 0
     for name, passes in {"labeled": 3, "augmented": 3, "inputs": 3, "clean": 1}.items():
         if (packed := getattr(batches, name, None)) is not None:
-            flops += passes * int((packed.segments > 0).sum()) * reading_flops(bert.config)
-    return round(flops / seconds / product_rate(bert.dtype), 2)
+            flops += passes * int((packed.segments > 0).sum()) * reading_flops(network.config)
+    return round(flops / seconds / product_rate(network.dtype), 2)
 
 
 def measure(fit):
     method, steps, (state, batches, first) = first_call(fit)
     compiled, compiling = timed(lambda: steps.lower(state, batches, first).compile())
-    bert, times = getattr(getattr(method, "encoder", None), "bert", None), []
-    for _ in range(1 if bert else 9):
+    network, times = getattr(getattr(method, "encoder", None), "transformer", None), []
+    for _ in range(1 if network else 9):
         start = time.perf_counter()
         state, _ = jax.block_until_ready(compiled(state, batches, first))
         times.append(time.perf_counter() - start)
         first = np.int32(state.step)
     seconds, count = np.median(times), len(jax.tree.leaves(batches)[0])
     results = {"compile_s": round(compiling, 1), "step_ms": round(1e3 * seconds / count, 2)}
-    return results | ({"share_of_peak": share_of_peak(bert, batches, seconds)} if bert else {})
+    return results | (
+        {"share_of_peak": share_of_peak(network, batches, seconds)} if network else {}
+    )
 
 
 def fits():

@@ -42,7 +42,8 @@ def product_rate(dtype):
 
 def reading_flops(config):
     """What an encoder's dense layers take to read one token. Training takes three times that."""
-    return 2 * config.depth * config.width * (4 * config.width + 2 * config.hidden)
+    products = 3 if hasattr(config, "local_layers") else 2  # ModernBERT's MLP has a gate.
+    return 2 * config.depth * config.width * (4 * config.width + products * config.hidden)
 
 
 def python(*arguments):

@@ -5,6 +5,8 @@ from importlib.metadata import version
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ["LSL_JAX_VECTOR_CACHE_MB"] = "0"  # So that no fit depends on the tests before it.
+os.environ.pop("LSL_JAX_VECTOR_CACHE_DIR", None)
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiling is most of the time.
 if version("jaxlib").startswith("0.10."):  # These halve it again, but an unknown flag is fatal.
     os.environ["XLA_FLAGS"] += (
@@ -30,6 +32,14 @@ def compile_cache(tmp_path_factory):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture
+def vector_cache(tmp_path, monkeypatch):
+    """Turns the vector cache on, in a new folder, for this process and those that it starts."""
+    monkeypatch.setenv("LSL_JAX_VECTOR_CACHE_MB", "8")
+    monkeypatch.setenv("LSL_JAX_VECTOR_CACHE_DIR", str(tmp_path / "vectors"))
+    return tmp_path / "vectors"
 
 
 @pytest.fixture(scope="session")

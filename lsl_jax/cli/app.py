@@ -49,11 +49,12 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def _set_environment() -> None:
-    """Keep compiled programs for the next run, and keep other libraries quiet."""
+    """Keep compiled programs and vectors for the next run, and keep other libraries quiet."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lsl_jax"
     for name, value in {
         "JAX_COMPILATION_CACHE_DIR": str(cache / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+        "LSL_JAX_VECTOR_CACHE_DIR": str(cache / "vectors"),
         "TRANSFORMERS_VERBOSITY": "error",
         "HF_HUB_VERBOSITY": "error",
     }.items():

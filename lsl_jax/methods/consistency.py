@@ -14,12 +14,12 @@ from lsl_jax.models.dropout import keep_mask
 DELETED, REPLACED = 0.2, 0.05
 
 
-def token_noise(packed: Packed, row_keys: Array, noisy: Array) -> Packed:
+def token_noise(packed: Packed, row_keys: Array, noisy: Array, prefix_length: int = 0) -> Packed:
     """Delete some tokens of the texts marked in `noisy[rows, texts]`, and replace a few others.
 
-    A replacement is a token from half a row away. `[CLS]`, `[SEP]` and slots stay as they are.
+    A replacement is a token from half a row away. `[CLS]`, a prefix, `[SEP]` and slots all stay.
     """
-    words = packed.own & (packed.positions > 0)
+    words = packed.own & (packed.positions > prefix_length)
     words &= jnp.roll(words, -1, axis=1)
     open_to_noise = words & jnp.take_along_axis(noisy, jnp.maximum(packed.segments - 1, 0), axis=1)
     deleted = open_to_noise & ~keep_mask(row_keys, words.shape, DELETED, site=0)
@@ -32,11 +32,12 @@ def token_noise(packed: Packed, row_keys: Array, noisy: Array) -> Packed:
     )
 
 
-def student_rows(batch: TextBatch, context: Context) -> tuple[Packed, Array]:
+def student_rows(batch: TextBatch, context: Context, prefix_length: int) -> tuple[Packed, Array]:
     """The labeled rows, then the augmented ones, and a dropout key for each."""
     assert batch.augmented is not None
     labeled, unlabeled = len(batch.labels), len(batch.needs_noise)
-    augmented = token_noise(batch.augmented, context.row_keys(unlabeled, 2), batch.needs_noise)
+    noise_keys = context.row_keys(unlabeled, 2)
+    augmented = token_noise(batch.augmented, noise_keys, batch.needs_noise, prefix_length)
     keys = jnp.concatenate([context.row_keys(labeled, 0), context.row_keys(unlabeled, 1)])
     return join_rows(batch.labeled, augmented), keys
 

@@ -1,6 +1,6 @@
 """The encoder as the text methods use it: packed rows in, one vector for each text out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,30 +10,34 @@ from jax import Array
 
 from lsl_jax.data.packing import Packed
 from lsl_jax.methods.base import Params
-from lsl_jax.models.encoders.bert import Bert
+from lsl_jax.models.encoders.base import Transformer
+from lsl_jax.models.encoders.pooling import Pooling
 
 
 class Encoded(NamedTuple):
     vectors: Array
-    """`[rows, texts, width]`: the mean of the last layer over each text's own tokens."""
+    """`[rows, texts, width]`: the last layer, pooled over each text's own tokens."""
     slots: Array
-    """`[rows, texts, slots, width]`: the last layer at each class slot."""
+    """`[rows, texts, slots, token width]`: the last layer at each class slot."""
     attention: Array | None
-    """As in `BertOutput`."""
+    """As in a `Transformer`'s `Output`."""
 
 
 @dataclass(frozen=True)
 class TextEncoder:
-    """`Bert` over packed rows.
+    """A `Transformer` and its pooling, over packed rows.
 
     Attributes:
         accumulation: A training pass takes a device's rows in this many parts, and keeps the
             activations of one at a time. The gradients add up to exactly those of the whole batch,
             even where a loss couples rows, for the price of a second forward pass.
+        prefix_length: How many tokens after each text's `[CLS]` are a prefix.
     """
 
-    bert: Bert
+    transformer: Transformer
     accumulation: int = 1
+    pooling: Pooling = Pooling()  # noqa: RUF009 - immutable
+    prefix_length: int = 0
 
     def __call__(
         self, params: Params, packed: Packed, *, row_keys: Array | None = None, **options: Any
@@ -59,12 +63,14 @@ class TextEncoder:
         *,
         class_vectors: Array | None = None,
         text_sees_slots: bool = True,
+        published: bool = False,
         **options: Any,
     ) -> Encoded:
-        """Encode each text as if it were alone. `options` go to `Bert`.
+        """Encode each text as if it were alone. `options` go to the `Transformer`.
 
-        `class_vectors[classes, width]` are the input embeddings of the class slots. With
+        `class_vectors[classes, token width]` are the input embeddings of the class slots. With
         `text_sees_slots` off, slots read the text but leave its vector as it is without them.
+        `published` is as in `Pooling`.
         """
         mask = packed.segments[:, :, None] == packed.segments[:, None, :]
         if not text_sees_slots:
@@ -73,24 +79,39 @@ class TextEncoder:
             slots = packed.slots[..., None]
             filling = class_vectors[packed.slots - 1]
             options["edit_words"] = lambda words: jnp.where(slots > 0, filling, words)
-        output: Any = self.bert.apply(
+        output: Any = self.transformer.apply(
             {"params": params}, packed.ids, packed.positions, mask, **options
         )
-        members = own_tokens(packed).astype(jnp.float32)
-        weights = members / jnp.maximum(members.sum(-1, keepdims=True), 1)
-        vectors = jnp.matmul(weights, output.hidden, precision="highest")
+        members = own_tokens(packed)
+        vectors = self.pooling(params, output.hidden, members, packed.positions, published)
         at_slots = jax.vmap(lambda row, columns: row[columns])(output.hidden, packed.slot_columns)
         return Encoded(vectors, at_slots, output.attention)
 
     @property
     def width(self) -> int:
-        return self.bert.config.width
+        """Of a text's vector."""
+        return self.pooling.width(self.token_width)
+
+    @property
+    def token_width(self) -> int:
+        return self.transformer.config.width
+
+    @property
+    def depth(self) -> int:
+        return self.transformer.config.depth
 
     def embed(self, params: Params, inputs: Packed, row_keys: Array | None = None) -> Array:
+        """The vectors that heads train on, which lack any final normalization."""
         return self(params, inputs, row_keys=row_keys).vectors
 
+    def embed_published(self, params: Params, packed: Packed) -> Array:
+        """The vectors as the encoder's authors define them."""
+        return self(params, packed, published=True).vectors
+
     def probe(self, params: Params, class_vectors: Array, packed: Packed) -> Encoded:
-        return self(params, packed, class_vectors=class_vectors, keep_attention=True)
+        """With the plain mean as a text's vector, which lies in the same space as the slots."""
+        plain = replace(self, pooling=Pooling())
+        return plain(params, packed, class_vectors=class_vectors, keep_attention=True)
 
 
 def own_tokens(packed: Packed) -> Array:

@@ -35,7 +35,7 @@ class MixText(Supervised):
     def loss(self, params: Params, memory: Memory, batch: TextBatch, context: Context) -> Terms:
         assert batch.clean is not None
         rows = len(batch.labels)
-        packed, keys = student_rows(batch, context)
+        packed, keys = student_rows(batch, context, self.encoder.prefix_length)
         views = join_rows(batch.clean, split_rows(packed, rows)[1])
         guesses = jax.nn.softmax(self.predict(jax.lax.stop_gradient(params), memory, views).logits)
         guess = sum(split_rows(guesses, len(batch.clean.texts))) ** (1 / self.temperature)
@@ -45,7 +45,7 @@ class MixText(Supervised):
         share_key, layer_key = jax.random.split(jax.random.fold_in(context.key, 3))
         share = jax.random.beta(share_key, self.alpha, self.alpha)
         share = jnp.maximum(share, 1 - share)
-        depth = self.encoder.bert.config.depth
+        depth = self.encoder.depth
         layers = jnp.array([max(round(depth * n / 12), 1) - 1 for n in (7, 9, 12)])
         layer = jax.random.choice(layer_key, layers)
         partner_of_text, partner_of_token = _partners(packed, keys, rows)

@@ -53,7 +53,7 @@ class Pcm(Supervised):
         return Head(1 if self.slots else self.classes)
 
     def init(self, key: Array) -> Params:
-        pair = jnp.zeros(self.encoder.bert.config.width * (1 + self.slots))
+        pair = jnp.zeros(self.encoder.width + self.slots * self.encoder.token_width)
         matcher = self._matcher.init(jax.random.fold_in(key, 1), pair)["params"]
         return super().init(key) | {"matcher": matcher}
 
@@ -62,7 +62,7 @@ class Pcm(Supervised):
             options["class_vectors"] = class_vectors(params["encoder"], memory)
             options["text_sees_slots"] = self.text_sees_slots
         vectors, at_slots, attention = self.encoder(params["encoder"], packed, **options)
-        pairs = jnp.concatenate(jnp.broadcast_arrays(vectors[:, :, None], at_slots), -1)
+        pairs = jnp.concatenate([vectors[:, :, None].repeat(at_slots.shape[2], 2), at_slots], -1)
         matches: Any = self._matcher.apply(
             {"params": params["matcher"]}, pairs if self.slots else vectors
         )
@@ -102,7 +102,7 @@ class Pcm(Supervised):
             passed = present & sure
             metrics["pass_rate"] = masked_mean(passed, present)
 
-        packed, keys = student_rows(batch, context)
+        packed, keys = student_rows(batch, context, self.encoder.prefix_length)
         outputs = self.forward(params, memory, packed, row_keys=keys)
         labeled, unlabeled = split_rows(outputs, len(batch.labels))
         losses = {}

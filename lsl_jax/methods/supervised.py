@@ -43,7 +43,7 @@ class Outputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Supervised:
-    """Cross-entropy on a two-layer head over the mean of the encoder's last layer."""
+    """Cross-entropy on a two-layer head over the encoder's vector of a text."""
 
     encoder: TextEncoder
     classes: int
@@ -53,7 +53,7 @@ class Supervised:
 
     def init(self, key: Array) -> Params:
         """Every parameter but the encoder's."""
-        vector = jnp.zeros(self.encoder.bert.config.width)
+        vector = jnp.zeros(self.encoder.width)
         return {"head": Head(self.classes).init(key, vector)["params"]}
 
     def head(self, params: Params, vectors: Array) -> Any:

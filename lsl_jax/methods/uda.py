@@ -29,7 +29,7 @@ class Uda(Supervised):
         passed = present & (jax.nn.softmax(teacher).max(-1) >= self.threshold)
         targets = jax.nn.softmax(teacher / self.temperature)
 
-        packed, keys = student_rows(batch, context)
+        packed, keys = student_rows(batch, context, self.encoder.prefix_length)
         logits = self.forward(params, memory, packed, row_keys=keys).logits
         labeled, unlabeled = split_rows(logits, len(batch.labels))
         losses = {

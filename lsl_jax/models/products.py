@@ -72,10 +72,12 @@ class Dense(nn.Module):
 
     features: int
     dtype: str = "float32"
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.normal(0.02), (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        flat = product(x.reshape(-1, x.shape[-1]), kernel, self.dtype) + bias
+        flat = product(x.reshape(-1, x.shape[-1]), kernel, self.dtype)
+        if self.use_bias:
+            flat += self.param("bias", nn.initializers.zeros, (self.features,))
         return kept(flat, self.dtype).reshape(*x.shape[:-1], self.features)

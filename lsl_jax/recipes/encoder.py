@@ -1,24 +1,28 @@
 """A text encoder with its weights and its tokenizer."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
+from lsl_jax import __version__
 from lsl_jax.data.digests import digest
 from lsl_jax.data.language import is_english
 from lsl_jax.data.ngrams import WORDS_READ
-from lsl_jax.data.pretrained import read_config, read_model
 from lsl_jax.data.tokenizing import Texts, Tokenizer, Tokens
+from lsl_jax.data.vector_cache import cached_vectors
 from lsl_jax.errors import InputError, check_choice, check_integer
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.encoding import TextEncoder
-from lsl_jax.models.encoders.bert import Bert, BertConfig
-from lsl_jax.models.encoders.bert_names import convert_config, convert_weights
+from lsl_jax.models.encoders.architectures import ARCHITECTURES, architecture_of
+from lsl_jax.models.encoders.base import Config
+from lsl_jax.models.encoders.pooling import Pooling
 from lsl_jax.recipes.inference import any_batches, per_text, shared_pass
+from lsl_jax.recipes.pretrained import Pretrained, read_pretrained, weights_digest
 from lsl_jax.training.devices import (
     CachesOnDevices,
     fast_dtype,
@@ -27,9 +31,10 @@ from lsl_jax.training.devices import (
     replicate,
 )
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SLOT_POSITIONS = 2
+_MOST_BY_DEFAULT, _LEAST_AFTER_PREFIX = 256, 4
 
 
 def default_encoder(texts: Texts, english: str = ENGLISH, multilingual: str = MULTILINGUAL) -> str:
@@ -40,43 +45,86 @@ def default_encoder(texts: Texts, english: str = ENGLISH, multilingual: str = MU
 @dataclass(frozen=True)
 class Encoder(CachesOnDevices):
     name: str
-    config: BertConfig
+    config: Config
     params: Params
     tokenizer: Tokenizer
     max_length: int
     precision: str
     accumulation: int = 1
     """As in `TextEncoder`. It belongs to a fit, and is not saved."""
+    pooling: Pooling = Pooling()  # noqa: RUF009 - immutable
+    source: Pretrained | None = field(default=None, repr=False, compare=False)
+    """What `load` read. It is neither saved nor pickled."""
 
     @classmethod
     def load(
-        cls, name: str | os.PathLike[str], max_length: int | None = None, precision: str = "auto"
+        cls,
+        name: str | os.PathLike[str],
+        max_length: int | None = None,
+        precision: str = "auto",
+        prefix: str | None = None,
     ) -> Self:
-        """Load a Hugging Face model by name or from a folder.
+        """Load a Hugging Face or sentence-transformers model, by name or from a folder.
 
         Args:
-            max_length: The most tokens to read of a text. By default 256, if the model allows.
+            max_length: The most tokens to read of a text, with the prefix. By default the model's
+                published length, up to 256.
             precision: The type of the matrix products: float32, bfloat16, or auto for the faster.
+            prefix: Goes before every text. By default the model's own; `""` is none.
         """
         check_choice("precision", precision, ("auto", "float32", "bfloat16"))
         if not isinstance(name, str | os.PathLike) or not str(name):
             raise InputError(f"encoder is {name!r}; give a Hugging Face name or a folder.")
-        source = read_config(str(name))
-        config = convert_config(source)
-        limit = config.positions - config.first_position - _SLOT_POSITIONS
-        max_length = min(256, limit) if max_length is None else max_length
-        check_integer("max_length", max_length, 8)
-        if max_length > limit:
-            raise InputError(f"max_length is {max_length}; this encoder allows up to {limit}.")
-        tensors, tokenizer = read_model(str(name))
-        params = convert_weights(source["model_type"], config, tensors)
-        return cls(str(name), config, params, Tokenizer(tokenizer), int(max_length), precision)
+        if not isinstance(prefix, str | None):
+            raise InputError(f'prefix is {prefix!r}; give a string, or "" for no prefix.')
+        if max_length is not None:
+            check_integer("max_length", max_length, 8)
+        source = read_pretrained(str(name))
+        limit = source.config.max_tokens - _SLOT_POSITIONS
+        length = int(max_length or min(_MOST_BY_DEFAULT, limit, source.max_length or limit))
+        if length > limit:
+            raise InputError(f"max_length is {length}; this encoder allows up to {limit}.")
+        tokenizer = Tokenizer(source.tokenizer, source.prefix if prefix is None else prefix)
+        if tokenizer.prefix_length + _LEAST_AFTER_PREFIX > length:
+            raise InputError(
+                f"The prefix takes {tokenizer.prefix_length} of max_length's {length} tokens, "
+                "which leaves no room for a text; shorten it, or raise max_length."
+            )
+        skip = 0 if source.pools_prefix else tokenizer.prompt_length
+        pooling = replace(source.pooling, skip=skip)
+        params = jax.tree.map(lambda x: x, source.params)  # Its own dicts, of the shared arrays.
+        return cls(
+            str(name), source.config, params, tokenizer, length, precision, 1, pooling, source
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"source": None}
+
+    @property
+    def width(self) -> int:
+        """Of a text's vector. That of a token is `config.width`."""
+        return self.pooling.width(self.config.width)
+
+    @property
+    def prefix(self) -> str:
+        return self.tokenizer.prefix
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the weights and the tokenizer are still those that `load` read."""
+        if self.source is None or self.tokenizer.definition is not self.source.tokenizer:
+            return False
+        ours, theirs = ([*map(id, jax.tree.leaves(x.params))] for x in (self, self.source))
+        return ours == theirs
 
     @property
     def network(self) -> TextEncoder:
         """The encoder's function, set up for this machine."""
         dtype = fast_dtype() if self.precision == "auto" else self.precision
-        return TextEncoder(Bert(self.config, dtype, has_fused_attention(dtype)), self.accumulation)
+        module = ARCHITECTURES[architecture_of(self.config)].module
+        transformer = module(self.config, dtype, has_fused_attention(dtype))
+        prefix_length = self.tokenizer.prefix_length
+        return TextEncoder(transformer, self.accumulation, self.pooling, prefix_length)
 
     @cached_property
     def device_params(self) -> Params:
@@ -91,29 +139,54 @@ class Encoder(CachesOnDevices):
         return self.tokenizer(texts, max(self.max_length, WORDS_READ))
 
     def embed(self, texts: Texts) -> np.ndarray:
-        """`[texts, width]`: the mean of the last layer over each text."""
+        """`[texts, width]`: each text's vector, as the encoder's authors define it."""
         if not len(texts):
-            return np.zeros((0, self.config.width), np.float32)
+            return np.zeros((0, self.width), np.float32)
         members = np.arange(len(texts))
         batches = any_batches(self.tokenize(texts), members)
-        return per_text(
-            self.network.embed, (self.device_params,), batches, members, "Embedding texts"
-        )
+        function = self.network.embed_published
+        return per_text(function, (self.device_params,), batches, members, "Embedding texts")
 
-    def embed_in_fit(self, texts: pd.Series) -> np.ndarray:
-        """`embed`, as a pass that the hosts share and that a checkpoint keeps."""
+    def embed_cached(self, texts: Texts) -> np.ndarray:
+        """`embed`, once for each distinct text. Pretrained weights use the vector cache."""
         if not len(texts):
             return self.embed(texts)
-        return shared_pass(lambda rows: self.embed(texts.iloc[rows]), np.arange(len(texts)))
+        places, distinct = pd.factorize(pd.Series(texts, dtype="str"))
+
+        def embed(rows: np.ndarray) -> np.ndarray:
+            return self.embed(pd.Series(distinct[rows]))
+
+        if self.is_pretrained:
+            machine = jax.default_backend(), self.network.transformer.dtype
+            key = digest(self.fingerprint(), self.max_length, machine, __version__)
+            vectors = cached_vectors(key, self.width, distinct, embed)
+        else:
+            vectors = embed(np.arange(len(distinct)))
+        return vectors if len(vectors) == len(places) else vectors[places]
+
+    def embed_in_fit(self, texts: pd.Series) -> np.ndarray:
+        """`embed_cached`, as a pass that the hosts share and that a checkpoint keeps."""
+        if not len(texts):
+            return self.embed(texts)
+        return shared_pass(lambda rows: self.embed_cached(texts.iloc[rows]), np.arange(len(texts)))
 
     def fingerprint(self) -> str:
-        return digest(self.params, self.tokenizer.definition)
+        """A hash of all that a text's vector depends on, but for `max_length` and `precision`."""
+        if self.source and self.is_pretrained:
+            weights = self.source.digest
+        else:
+            weights = weights_digest(self.params, self.tokenizer.definition)
+        return digest(weights, self.config, self.pooling, self.prefix, self.tokenizer.spell_unknown)
 
     def settings(self) -> dict[str, Any]:
         """As JSON values, all that `restore` needs besides `params` and the tokenizer."""
         return {
             "name": self.name,
+            "architecture": architecture_of(self.config),
             "config": asdict(self.config),
+            "pooling": asdict(self.pooling),
+            "prefix": self.prefix,
+            "spell_unknown": self.tokenizer.spell_unknown,
             "max_length": self.max_length,
             "precision": self.precision,
         }
@@ -121,5 +194,15 @@ class Encoder(CachesOnDevices):
     @classmethod
     def restore(cls, settings: dict[str, Any], params: Params, tokenizer: str) -> Self:
         """The inverse of `(encoder.settings(), encoder.params, encoder.tokenizer.definition)`."""
-        values: dict[str, Any] = settings | {"config": BertConfig(**settings["config"])}
-        return cls(**values, params=params, tokenizer=Tokenizer(tokenizer))
+        values: dict[str, Any] = {
+            name: tuple(x) if isinstance(x, list) else x for name, x in settings["config"].items()
+        }
+        return cls(
+            settings["name"],
+            ARCHITECTURES[settings["architecture"]].config(**values),
+            params,
+            Tokenizer(tokenizer, settings["prefix"], settings["spell_unknown"]),
+            settings["max_length"],
+            settings["precision"],
+            pooling=Pooling.restore(settings["pooling"]),
+        )

@@ -4,12 +4,15 @@ import json
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 from safetensors.numpy import save_file
 
 from lsl_jax.errors import InputError
-from lsl_jax.models.encoders.bert_names import export_config, export_weights
+from lsl_jax.models.encoders.architectures import export_config, export_weights
+from lsl_jax.models.encoders.pooling_names import export_modules
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.saving.serving import Serving
 
@@ -23,20 +26,49 @@ _SPECIAL = {
 }
 
 
-def _write_encoder(encoder: Encoder, folder: Path) -> None:
+def _write(folder: Path, files: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
     folder.mkdir()
-    config = export_config(encoder.config)
-    tensors = export_weights(encoder.config, encoder.params)
-    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-    (folder / "config.json").write_text(json.dumps(config, indent=1))
-    (folder / "tokenizer.json").write_text(encoder.tokenizer.plain_definition, "utf-8")
+    for name, contents in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(contents, indent=1))
+    if tensors:  # Safetensors would write wrong values for a transposed view.
+        tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+        save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+
+def _prompt(encoder: Encoder) -> str:
+    """The prefix, if the exported tokenizer must not add it.
+
+    Sentence-transformers leaves a prefix out of the pooling only if it adds that prefix itself.
+    """
+    return encoder.prefix if encoder.pooling.skip else ""
+
+
+def _write_encoder(encoder: Encoder, folder: Path) -> None:
+    """A folder for both transformers and sentence-transformers."""
+    modules = export_modules(encoder.pooling, encoder.params, encoder.config.width)
+    paths = {"": "Transformer"} | {f"{i}_{x.kind}": x.kind for i, x in enumerate(modules, 1)}
     added = [token["content"] for token in json.loads(encoder.tokenizer.definition)["added_tokens"]]
     special = {role: t for role, names in _SPECIAL.items() for t in names[::-1] if t in added}
-    settings = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_max_length": encoder.max_length,
+    files = {
+        "config": export_config(encoder.config),
+        "tokenizer_config": special
+        | {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": encoder.max_length},
+        "modules": [
+            {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for i, (path, kind) in enumerate(paths.items())
+        ],
+        "sentence_bert_config": {"max_seq_length": encoder.max_length, "do_lower_case": False},
+        "config_sentence_transformers": {
+            "prompts": {"classification": _prompt(encoder)},
+            "default_prompt_name": "classification" if _prompt(encoder) else None,
+            "truncate_dim": encoder.pooling.truncate,
+        },
     }
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings | special, indent=1))
+    _write(folder, files, export_weights(encoder.config, encoder.params))
+    tokenizer = encoder.tokenizer.exported(with_prefix=not _prompt(encoder))
+    (folder / "tokenizer.json").write_text(tokenizer, "utf-8")
+    for path, module in zip(list(paths)[1:], modules, strict=True):
+        _write(folder / path, {"config": module.config} if module.config else {}, module.tensors)
 
 
 def write_export(
@@ -50,13 +82,14 @@ def write_export(
     exported = serving.export()
     specs = jax.tree.unflatten(exported.in_tree, exported.in_avals)[0][0]
     inputs = {name: spec.str_short() for name, spec in specs.items()}
+    signature = {"inputs": inputs, "outputs": outputs}
+    if encoder and _prompt(encoder):
+        signature["prefix"] = encoder.prefix
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         new = Path(scratch, "export")
         new.mkdir()
         (new / FUNCTION).write_bytes(exported.serialize())
-        (new / "signature.json").write_text(
-            json.dumps({"inputs": inputs, "outputs": outputs}, indent=1)
-        )
+        (new / "signature.json").write_text(json.dumps(signature, indent=1))
         if encoder:
             _write_encoder(encoder, new / ENCODER)
         new.replace(path)

@@ -10,30 +10,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from lsl_jax import __version__
 from lsl_jax.errors import InputError, first_line
+from lsl_jax.saving.migrations import Saved as Saved
+from lsl_jax.saving.migrations import migrated
 from lsl_jax.training.hosts import is_first_host
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ARRAYS, TOKENIZER = "model.json", "arrays", "tokenizer.json"
 STAGING = ".saving-"
 """Starts the name of what is being written. A folder that holds such a name is ours."""
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn")
-
-
-class Saved(NamedTuple):
-    """All that a fitted estimator consists of."""
-
-    config: dict[str, Any]
-    """JSON values. Paths, arrays and NumPy numbers become such on saving."""
-    arrays: dict[str, Any]
-    """Nested dicts of non-empty arrays."""
-    tokenizer: str | None = None
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
@@ -178,7 +170,7 @@ def read_folder(folder: str | os.PathLike[str]) -> tuple[str, Saved]:
         saved = Saved(manifest["config"], load_arrays(path / ARRAYS), tokenizer)
         if _checksum(saved) != manifest["checksum"]:
             raise ValueError("a file is missing or has changed since it was saved")
-        return manifest["kind"], saved
+        return manifest["kind"], migrated(manifest["kind"], saved, manifest["format"])
     except InputError:
         raise
     except Exception as error:  # Orbax has no error type of its own.

@@ -133,7 +133,7 @@ def serve_adapted(viewer: Viewer, heads: Heads, as_rows: Callable[[Any], Rows]) 
         views = {"columns": inputs["columns"]} if "columns" in inputs else {}
         if encoder := viewer.encoder:
             network = replace(encoder, precision="float32").network
-            vectors = network.embed(encoder.params, _as_packed(inputs, 0))[:, 0]
+            vectors = network.embed_published(encoder.params, _as_packed(inputs, 0))[:, 0]
             views["vectors"] = viewer.center("vectors", vectors)
         if learned := viewer.learned:
             own = {"dense": jnp.hstack(list(views.values()))} if views else {}

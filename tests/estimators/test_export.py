@@ -9,19 +9,21 @@ import torch
 import transformers
 from safetensors.numpy import load_file
 from scipy import sparse
+from sentence_transformers import SentenceTransformer
 
 from lsl_jax import DomainAdaptiveClassifier, FewLabelClassifier, InputError, load
-from lsl_jax.models.encoders.bert_names import (
-    LAYER_NAMES,
+from lsl_jax.models.encoders.architectures import (
     convert_config,
     convert_weights,
     export_config,
     export_weights,
 )
+from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.training.devices import fast_dtype
 from tests.cli.test_few_label_commands import invoke
 from tests.jobs import JOBS, LABELS, POOL, TABLE, TEST, TEXTS
-from tests.models.test_bert import torch_model
+from tests.models.test_bert import MODELS, torch_model
+from tests.published import EVERYTHING, publish, write_modernbert
 from tests.tables import make_table
 from tests.toy import make_blobs, make_texts
 
@@ -96,11 +98,35 @@ def test_the_fine_tuned_encoder_gives_the_same_vectors_in_pytorch(tiny_encoder, 
     assert abs(vectors - pretrained.embed(TEST)).max() > 0.01
 
 
-@pytest.mark.parametrize("family", LAYER_NAMES)
+@pytest.mark.parametrize("include_prompt", [True, False])
+def test_an_export_keeps_the_pooling_and_the_prefix(include_prompt, tiny_encoder, tmp_path):
+    base = write_modernbert(tmp_path / "base", tiny_encoder)
+    folder = publish(tmp_path / "published", base, **EVERYTHING, include_prompt=include_prompt)
+    JOBS["few-label"](folder, precision="float32").save(tmp_path / "model")
+    model, out = load(tmp_path / "model"), tmp_path / "out"
+    function = exported(model, out)
+
+    prefix = json.loads((out / "signature.json").read_text()).get("prefix", "")
+    assert prefix == ("" if include_prompt else "today maybe ")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(out / "encoder")
+    inputs = tokenizer([prefix + text for text in TEST], padding=True, return_tensors="np")
+    found = function({name: inputs[name].astype("i4") for name in ("input_ids", "attention_mask")})
+    np.testing.assert_allclose(found, model.predict_proba(TEST), atol=1e-4)
+
+    vectors, again = model.text_encoder.embed(TEST), Encoder.load(out / "encoder", None, "float32")
+    theirs = SentenceTransformer(str(out / "encoder"), device="cpu").encode(TEST)
+    np.testing.assert_allclose(theirs, vectors, atol=1e-4)
+    np.testing.assert_allclose(again.embed(TEST), vectors, atol=1e-5)
+    assert again.tokenizer.prefix_length == 2
+    before, after = Encoder.load(folder).params["dense"], model.text_encoder.params["dense"]
+    assert abs(before["0"]["kernel"] - after["0"]["kernel"]).max() > 1e-4
+
+
+@pytest.mark.parametrize("family", MODELS)
 def test_every_architecture_goes_back_to_pytorch(family, tmp_path):
     reference = torch_model(family, tmp_path)
     config = convert_config(json.loads((tmp_path / "config.json").read_text()))
-    params = convert_weights(family, config, load_file(tmp_path / "model.safetensors"))
+    params = convert_weights(config, load_file(tmp_path / "model.safetensors"))
     again = transformers.AutoModel.from_config(
         transformers.AutoConfig.for_model(**export_config(config))
     )

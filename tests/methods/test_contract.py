@@ -28,6 +28,7 @@ from lsl_jax.training.devices import make_mesh, shard_rows
 from lsl_jax.training.loop import compile_steps
 from lsl_jax.training.optimizer import Schedule
 from lsl_jax.training.step import gradients, init_state
+from tests.published import EVERYTHING, publish, write_modernbert
 from tests.toy import make_texts
 
 KEY = jax.random.key(0)
@@ -81,11 +82,21 @@ CASES = {
     "cdan on a table": partial(adaptation, False, True),
     "mmoe": multitask,
 }
+CASES |= {f"{name}, on ModernBERT": CASES[name] for name in ("mixtext", "pcm by round")}
 
 
 @pytest.fixture(scope="module")
 def corpus(tiny_encoder):
     encoder = Encoder.load(tiny_encoder, precision="float32")
+    return Corpus.build(encoder, make_texts(40)[0], np.arange(30) % 3, 3)
+
+
+@pytest.fixture(scope="module")
+def modern_corpus(tiny_encoder, tmp_path_factory):
+    """With every kind of pooling, Dense modules and a prefix."""
+    base = write_modernbert(tmp_path_factory.mktemp("base"), tiny_encoder)
+    folder = publish(tmp_path_factory.mktemp("published"), base, **EVERYTHING)
+    encoder = Encoder.load(folder, precision="float32")
     return Corpus.build(encoder, make_texts(40)[0], np.arange(30) % 3, 3)
 
 
@@ -100,7 +111,8 @@ def gradients_on(devices, method, memory):
 
 
 @pytest.fixture(scope="module", params=CASES)
-def case(request, corpus):
+def case(request):
+    corpus = request.getfixturevalue("modern_corpus" if "Modern" in request.param else "corpus")
     method, params, memory, batch = CASES[request.param](corpus, np.random.default_rng(0))
     return method, params, memory, batch, gradients_on(1, method, memory)
 
@@ -138,8 +150,9 @@ def test_a_batch_of_padding_costs_nothing_and_stays_finite(case):
 def test_the_step_lowers_for_16_tpu_devices(case):
     method, params, memory, batch, _ = case
     mesh, schedule = AbstractMesh((16,), (AXIS,)), Schedule(100, 1e-3, average_from=0.5)
-    if bert := getattr(getattr(method, "encoder", None), "bert", None):
-        method = replace(method, encoder=replace(method.encoder, bert=bert.clone(dtype="bfloat16")))
+    if transformer := getattr(getattr(method, "encoder", None), "transformer", None):
+        narrow = replace(method.encoder, transformer=transformer.clone(dtype="bfloat16"))
+        method = replace(method, encoder=narrow)
 
     def spec(x, *rows):
         sharding = NamedSharding(mesh, PartitionSpec(None, AXIS) if rows else PartitionSpec())

@@ -15,12 +15,25 @@ from lsl_jax import InputError
 from lsl_jax.data.packing import Layout, pack, plan_rows
 from lsl_jax.data.tokenizing import Tokens
 from lsl_jax.methods.encoding import TextEncoder
+from lsl_jax.models.encoders.architectures import (
+    FAMILIES,
+    convert_config,
+    convert_weights,
+)
 from lsl_jax.models.encoders.bert import Bert, BertConfig
-from lsl_jax.models.encoders.bert_names import LAYER_NAMES, convert_config, convert_weights
+from lsl_jax.models.encoders.modernbert import ModernBert, ModernBertConfig
 from lsl_jax.models.products import product
 from lsl_jax.recipes.encoder import Encoder
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "vocab_size": 50}
+_MODERN = {"model_type": "modernbert", "local_attention": 16, "global_attn_every_n_layers": 2}
+_MODERN |= {f"{role}_token_id": 0 for role in ("pad", "bos", "eos", "cls", "sep")}
+MODELS = {family: {"model_type": family} for family in FAMILIES} | {
+    "modernbert": _MODERN | {"global_rope_theta": 500.0, "local_rope_theta": 20.0},
+    "modernbert with biases": _MODERN
+    | dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias"], True)
+    | {"global_attn_every_n_layers": 3, "hidden_activation": "silu"},
+}
 LENGTHS = np.array([150, 7, 30, 3, 65])
 
 
@@ -28,7 +41,7 @@ def torch_model(family, folder):
     """A model with a task head, whose every weight is random, so that none can be confused."""
     torch.manual_seed(0)
     hidden = {"hidden_dim" if family == "distilbert" else "intermediate_size": 48}
-    config = transformers.AutoConfig.for_model(family, **SIZES, **hidden)
+    config = transformers.AutoConfig.for_model(**MODELS[family], **SIZES, **hidden)
     model = transformers.AutoModelForMaskedLM.from_config(config, attn_implementation="eager")
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
@@ -36,17 +49,18 @@ def torch_model(family, folder):
     return model.base_model.eval()
 
 
-@pytest.mark.parametrize("family", LAYER_NAMES)
+@pytest.mark.parametrize("family", MODELS)
 def test_each_packed_text_matches_pytorch_on_that_text_alone(family, tmp_path):
     reference = torch_model(family, tmp_path)
     config = convert_config(json.loads((tmp_path / "config.json").read_text()))
-    params = convert_weights(family, config, load_file(tmp_path / "model.safetensors"))
+    params = convert_weights(config, load_file(tmp_path / "model.safetensors"))
     ids = np.random.default_rng(0).integers(4, 50, LENGTHS.sum())
     tokens, layout = Tokens(ids, LENGTHS, LENGTHS < 0), Layout(160, 4)
     packed = pack(tokens, plan_rows(np.arange(5), LENGTHS, layout), layout)
     mask = packed.segments[:, :, None] == packed.segments[:, None, :]
 
-    apply = jax.jit(Bert(config).apply, static_argnames="keep_attention")
+    module = FAMILIES[MODELS[family]["model_type"]].module(config)
+    apply = jax.jit(module.apply, static_argnames="keep_attention")
     ours = apply({"params": params}, packed.ids, packed.positions, mask, keep_attention=True)
 
     assert len(packed.ids) == 2
@@ -62,10 +76,23 @@ def test_each_packed_text_matches_pytorch_on_that_text_alone(family, tmp_path):
         )
 
 
-@pytest.mark.parametrize(
-    "name", ["google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2"]
-)
-def test_a_published_model_embeds_as_pytorch_does(name):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_absent_settings_have_hugging_faces_defaults(family):
+    full = transformers.AutoConfig.for_model(family).to_dict()
+    assert convert_config({"model_type": family}) == convert_config(full)
+
+
+def test_modernberts_older_settings_mean_the_same():
+    older = MODELS["modernbert"] | {"position_embedding_type": "relative_key_query"}
+    current = transformers.AutoConfig.for_model(**older).to_dict()
+    assert "global_rope_theta" not in current
+    assert convert_config(older) == convert_config(current)
+    with pytest.raises(InputError, match="variant of 'modernbert'"):
+        convert_config(older | {"rope_scaling": {"rope_type": "yarn"}})
+
+
+def test_a_plain_model_gives_the_mean_of_pytorchs_last_layer():
+    name = "google/bert_uncased_L-2_H-128_A-2"
     texts = ["The café opened in 1999.", "Rain!", "An unbelievably long-winded second remark"]
     inputs = transformers.AutoTokenizer.from_pretrained(name)(
         texts, padding=True, return_tensors="pt"
@@ -85,12 +112,12 @@ def test_old_layer_norm_names_and_narrow_weights_load(tiny_encoder):
         "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): value
         for name, value in jax.tree.map(lambda x: x.astype(jnp.bfloat16), tensors).items()
     }
-    params = convert_weights("bert", encoder.config, old)
+    params = convert_weights(encoder.config, old)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0.01), params, encoder.params)
 
 
 def test_another_architecture_is_refused_with_the_supported_ones():
-    with pytest.raises(InputError, match=r"'gpt2'.*BERT.*DistilBERT.*XLM-RoBERTa or MPNet"):
+    with pytest.raises(InputError, match=r"'gpt2'.*BERT.*DistilBERT.*MPNet or ModernBERT"):
         convert_config({"model_type": "gpt2"})
 
 
@@ -116,13 +143,21 @@ def test_the_products_gradient_is_that_of_a_matrix_product(sizes, dtype):
     np.testing.assert_array_equal(dw, x.T @ g)
 
 
-def test_a_gradient_in_bfloat16_stays_close_and_keeps_no_attention_weights():
-    config, rng = BertConfig(20, 32, 2, 2, 64, 48), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("module", "config"),
+    [
+        (Bert, BertConfig(20, 32, 2, 2, 64, 48)),
+        (ModernBert, ModernBertConfig(20, 32, 2, 2, 32, 48, (False, True), window=8)),
+    ],
+)
+def test_a_gradient_in_bfloat16_stays_close_and_keeps_no_attention_weights(module, config):
+    rng = np.random.default_rng(0)
     inputs = rng.integers(20, size=(3, 48)), np.arange(48)[None], np.ones((3, 48, 48), bool)
-    params, pull = jax.jit(Bert(config).init)(jax.random.key(0), *inputs), rng.normal(size=(48, 32))
+    params = jax.jit(module(config).init)(jax.random.key(0), *inputs)
+    pull = rng.normal(size=(48, 32))
 
     def loss(dtype, params):
-        return (Bert(config, dtype).apply(params, *inputs).hidden * pull).sum()
+        return (module(config, dtype).apply(params, *inputs).hidden * pull).sum()
 
     exact, narrow = (jax.jit(jax.grad(partial(loss, t)))(params) for t in ("float32", "bfloat16"))
     assert 0 < optax.tree.norm(optax.tree.sub(exact, narrow)) < 0.02 * optax.tree.norm(exact)
@@ -152,12 +187,14 @@ def test_the_fused_call_gets_the_same_inputs_as_plain_attention(tiny_encoder, mo
     np.testing.assert_allclose(fused, plain, atol=1e-5)
 
 
-def test_the_program_does_not_grow_with_the_depth():
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_the_program_does_not_grow_with_the_depth(family):
     def lines(depth):
-        bert = Bert(BertConfig(20, 8, depth, 2, 16, 16))
+        config = convert_config(MODELS[family] | SIZES | {"num_hidden_layers": depth})
+        bert = FAMILIES[family].module(config)
         inputs = (jnp.zeros((1, 4), int), jnp.zeros((1, 4), int), jnp.ones((1, 4, 4), bool))
         params = jax.eval_shape(bert.init, jax.random.key(0), *inputs)
         gradient = jax.grad(lambda params: bert.apply(params, *inputs).hidden.sum())
         return jax.jit(gradient).lower(params).as_text().count("\n")
 
-    assert lines(2) == lines(24)
+    assert lines(3) == lines(24)

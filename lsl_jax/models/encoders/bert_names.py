@@ -1,14 +1,26 @@
 """How each Hugging Face architecture names the settings and the weights of `Bert`."""
 
-import re
 from typing import Any
 
-import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from lsl_jax.models.encoders.base import ACTIVATIONS
+from lsl_jax.models.encoders.bert import BertConfig
 
-from lsl_jax.errors import InputError
-from lsl_jax.models.encoders.bert import ACTIVATIONS, BertConfig
-
+FAMILIES = {
+    "bert": "BERT (with MiniLM and E5)",
+    "distilbert": "DistilBERT",
+    "roberta": "RoBERTa",
+    "xlm-roberta": "XLM-RoBERTa",
+    "mpnet": "MPNet",
+}
+_BASE = {"vocabulary": 30522, "width": 768, "depth": 12, "heads": 12, "hidden": 3072}
+_BASE |= {"positions": 512}
+_DEFAULTS = {
+    "bert": _BASE | {"token_types": 2},
+    "distilbert": _BASE | {"depth": 6},
+    "roberta": _BASE | {"token_types": 2, "vocabulary": 50265},
+    "xlm-roberta": _BASE | {"token_types": 2},
+    "mpnet": _BASE | {"relative_buckets": 32, "vocabulary": 30527},
+}
 _SETTINGS = {
     "vocabulary": "vocab_size",
     "width": "hidden_size",
@@ -63,77 +75,35 @@ _DISTILBERT = {
     "mlp_out": "transformer.layer.{}.ffn.lin2",
     "mlp_norm": "transformer.layer.{}.output_layer_norm",
 }
-LAYER_NAMES = {
-    "bert": _BERT,
-    "distilbert": _DISTILBERT,
-    "roberta": _BERT,
-    "xlm-roberta": _BERT,
-    "mpnet": _MPNET,
-}
-_SUPPORTED = "BERT (with MiniLM), DistilBERT, RoBERTa, XLM-RoBERTa or MPNet"
+_LAYERS = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _BERT, "mpnet": _MPNET}
 
 
-def convert_config(source: dict[str, Any]) -> BertConfig:
-    """The settings in a Hugging Face `config.json`."""
-    family = source.get("model_type")
-    if family not in LAYER_NAMES:
-        raise InputError(f"The encoder's architecture is {family!r}; choose a {_SUPPORTED} model.")
+def convert_config(source: dict[str, Any]) -> BertConfig | None:
+    family = source["model_type"]
     names = _DISTILBERT_SETTINGS if family == "distilbert" else _SETTINGS
     values = {ours: source[theirs] for ours, theirs in names.items() if theirs in source}
+    for name in {"token_types", "relative_buckets"} - _DEFAULTS[family].keys():
+        values.pop(name, None)
     if family in ("roberta", "xlm-roberta", "mpnet"):
         values["first_position"] = source.get("pad_token_id", 1) + 1
-    values.pop("token_types" if family in ("distilbert", "mpnet") else "relative_buckets", None)
+    values = _DEFAULTS[family] | values
     config = BertConfig(**values)
-    if (
-        config.activation not in ACTIVATIONS
-        or source.get("position_embedding_type", "absolute") != "absolute"
-        or source.get("is_decoder")
-    ):
-        raise InputError(
-            f"The encoder is a variant of {family!r} with its own activation, positions or "
-            f"masking; choose a standard {_SUPPORTED} model."
-        )
-    return config
+    absolute = source.get("position_embedding_type", "absolute") == "absolute"
+    standard = config.activation in ACTIVATIONS and absolute and not source.get("is_decoder")
+    return config if standard else None
 
 
-def convert_weights(
-    family: str, config: BertConfig, tensors: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    """`Bert`'s parameters from a model's tensors. Those of any task head are left out."""
-
-    def plain(name: str) -> str:
-        name = re.sub(r"^(bert|distilbert|roberta|mpnet)\.", "", name)
-        return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
-
-    tensors = {plain(name): tensor for name, tensor in tensors.items()}
-
-    def get(name: str) -> np.ndarray:
-        if name not in tensors:
-            raise InputError(f"The encoder's weights lack {name}; download or save it again.")
-        return tensors[name].astype(np.float32, copy=False)
-
-    flat = {}
-    for ours, theirs in _weight_names(family, config).items():
-        if ours.startswith("layers/"):
-            layers = [get(theirs.format(i)).T for i in range(config.depth)]
-            flat[ours] = np.ascontiguousarray(np.stack(layers))
-        else:
-            flat[ours] = get(theirs)
-    return unflatten_dict(flat, sep="/")
-
-
-def _weight_names(family: str, config: BertConfig) -> dict[str, str]:
-    """Their name for each of ours, with a `{}` for a layer's number."""
-    names = dict(_TABLES)
+def weight_names(config: BertConfig) -> dict[str, Any]:
+    names: dict[str, Any] = dict(_TABLES)
     if config.token_types:
         names["token_types"] = "embeddings.token_type_embeddings.weight"
     if config.relative_buckets:
         names["relative"] = "encoder.relative_attention_bias.weight"
-    for ours, theirs in LAYER_NAMES[family].items():
-        names[f"layers/{ours}/{'scale' if ours.endswith('norm') else 'kernel'}"] = (
-            f"{theirs}.weight"
-        )
-        names[f"layers/{ours}/bias"] = f"{theirs}.bias"
+    for ours, theirs in _LAYERS[_family(config)].items():
+        layers = [theirs.format(i) for i in range(config.depth)]
+        weight = "scale" if ours.endswith("norm") else "kernel"
+        names[f"layers/{ours}/{weight}"] = [f"{layer}.weight" for layer in layers]
+        names[f"layers/{ours}/bias"] = [f"{layer}.bias" for layer in layers]
     return names
 
 
@@ -145,21 +115,7 @@ def _family(config: BertConfig) -> str:
 
 
 def export_config(config: BertConfig) -> dict[str, Any]:
-    """The inverse of `convert_config`."""
     family = _family(config)
     names = _DISTILBERT_SETTINGS if family == "distilbert" else _SETTINGS
     settings = {theirs: getattr(config, ours) for ours, theirs in names.items()}
     return {"model_type": family, "pad_token_id": max(config.first_position - 1, 0)} | settings
-
-
-def export_weights(config: BertConfig, params: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The inverse of `convert_weights`."""
-    flat = flatten_dict(params, sep="/")
-    tensors: dict[str, np.ndarray] = {}
-    for ours, theirs in _weight_names(_family(config), config).items():
-        if ours.startswith("layers/"):
-            tensors |= {theirs.format(i): layer.T for i, layer in enumerate(flat[ours])}
-        else:
-            tensors[theirs] = flat[ours]
-    # Safetensors would write wrong values for a transposed view.
-    return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}

@@ -16,13 +16,13 @@ class Matching(NamedTuple):
     """One text beside some classes, the best first."""
 
     tokens: list[str]
-    """The text's tokens. One that starts a word begins with a space."""
+    """The text's tokens, without any prefix. One that starts a word begins with a space."""
     classes: list[Any]
     attention: np.ndarray
     """`[tokens, classes]`: the first layer's attention from each token to each class.
     Later layers mix the tokens, and their attention no longer follows the words."""
     cosines: np.ndarray
-    """Between the text's vector and the output at each class."""
+    """Between the mean of the text's tokens and the output at each class."""
     probabilities: np.ndarray | None
     """A trained model's, which then rank the classes in place of the cosines."""
 
@@ -51,10 +51,11 @@ def match(
     [(_, encoded)] = infer(encoder.network.probe, (encoder.device_params, vectors), [packed])
 
     cosines = normalize(encoded.slots[0, 0]) @ normalize(encoded.vectors[0, :1])[0]
-    attention = encoded.attention[0, 0, 1 : tokens.lengths[0] - 1][:, packed.slot_columns[0, 0]]
+    own = slice(1 + tokens.prefix_length, tokens.lengths[0] - 1)
+    attention = encoded.attention[0, 0, own][:, packed.slot_columns[0, 0]]
     order = np.argsort(-cosines, kind="stable") if probabilities is None else np.arange(len(shown))
     return Matching(
-        tokenizer.pieces(tokens[0][1:-1]),
+        tokenizer.pieces(tokens[0][own]),
         [classes[k] for k in shown[order]],
         attention[:, order],
         cosines[order],

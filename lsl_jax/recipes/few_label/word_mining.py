@@ -16,8 +16,8 @@ _SALIENT_SHARE = 0.3
 class WordMiner:
     """Takes the 30% of each text's words that get the most attention, and ranks them by count.
 
-    Stop words and fragments of words are left out. A count is weighed by the class's share of it,
-    so that words common to all classes sink.
+    Stop words, fragments of words and the encoder's prefix are left out. A count is weighed by the
+    class's share of it, so that words common to all classes sink.
     """
 
     def __init__(self, corpus: Corpus) -> None:
@@ -29,6 +29,7 @@ class WordMiner:
     def salient(self, packed: Packed, received: np.ndarray) -> np.ndarray:
         """`[rows, texts, most]`: the salient tokens of each text in a batch, padded with -1."""
         whole = self._content[packed.ids] & ~np.roll(self._continues[packed.ids], -1, axis=1)
+        whole &= packed.positions > self._corpus.tokens.prefix_length
         most = int(np.ceil(_SALIENT_SHARE * packed.ids.shape[1]))
         found = np.full((*packed.texts.shape, most), -1, np.int32)
         for row, text in np.argwhere(packed.texts):

@@ -31,7 +31,7 @@ def unnumbered(items: dict[str, Any]) -> list[Any]:
 def _embed(encoder: Encoder, texts: Cells, fitting: bool) -> np.ndarray:
     """Each row's vector, or NaN. A text that repeats is read once."""
     used, rows = np.unique(texts.values, return_inverse=True)
-    vectors = np.full((len(used), encoder.config.width), np.nan, np.float32)
+    vectors = np.full((len(used), encoder.width), np.nan, np.float32)
     embed = encoder.embed_in_fit if fitting else encoder.embed
     vectors[used >= 0] = embed(pd.Series(texts.levels[used[used >= 0]]))
     return vectors[rows]
