@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lsl_jax.training.hosts import start_hosts as start_hosts
     from lsl_jax.training.run import Run as Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Bert": "models.encoders.bert",

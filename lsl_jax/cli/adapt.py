@@ -10,6 +10,7 @@ from lsl_jax.cli.common import (
     EncoderName,
     Encoding,
     LabelColumn,
+    Prefix,
     Seed,
     numbers,
     pairs,
@@ -61,6 +62,7 @@ def train_adapt(
         Option(help="COLUMN=KIND: number, category, id, list, date or text. May be repeated."),
     ] = None,
     encoder: EncoderName = None,
+    prefix: Prefix = None,
     fine_tune: Annotated[
         bool | None, Option("--fine-tune/--frozen", help="Whether to train the text encoder.")
     ] = None,
@@ -117,6 +119,7 @@ def train_adapt(
     model = DomainAdaptiveClassifier(
         method=method,
         encoder=encoder,
+        prefix=prefix,
         fine_tune=fine_tune,
         effort=effort,
         class_prior=numbers(class_prior, "--class-prior", "spam=0.3") or None,

@@ -28,7 +28,10 @@ TextColumn = Annotated[str, typer.Option(help="The column of texts.")]
 LabelColumn = Annotated[str, typer.Option(help="The column of labels.")]
 EncoderName = Annotated[
     str | None,
-    typer.Option(help="A Hugging Face name or a folder. By default, a MiniLM for the language."),
+    typer.Option(help="A Hugging Face name or a folder. By default, one for the language."),
+]
+Prefix = Annotated[
+    str | None, typer.Option(help="Goes before every text.", show_default="the encoder's own")
 ]
 Accumulation = Annotated[
     int | None, typer.Option(help="Train on a step's texts in this many parts, to save memory.")

@@ -3,7 +3,7 @@
 from importlib.resources import as_file, files
 
 from lsl_jax.cli.common import EncoderName, Quiet
-from lsl_jax.cli.few_label import print_class_words
+from lsl_jax.cli.few_label import print_findings
 
 _LABELS_PER_CLASS = 2
 
@@ -22,10 +22,8 @@ def demo(encoder: EncoderName = None, quiet: Quiet = False) -> None:
         f"Model-written sentences on {labels.nunique()} topics: {labels.count()} labeled, "
         f"{labels.isna().sum()} unlabeled, and {len(test)} held out to test on."
     )
-    for method, steps, title in (("supervised", 24, "labels alone"), ("pcm", 64, "with the pool")):
-        model = FewLabelClassifier(
-            method=method, encoder=encoder, steps=steps, batch_size=16, verbose=not quiet
-        )
-        accuracy = model.fit(train["text"], labels).score(test["text"], test["label"])
-        print(f"Accuracy, {title} ({method}): {accuracy:.1%}")
-    print_class_words(model)
+    model = FewLabelClassifier(encoder=encoder, verbose=not quiet)
+    for title, rows in (("labels alone", labels.notna()), ("with the pool", slice(None))):
+        model.fit(train["text"][rows], labels[rows])
+        print(f"Accuracy, {title}: {model.score(test['text'], test['label']):.1%}")
+    print_findings(model, train[["text"]])

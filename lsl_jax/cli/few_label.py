@@ -1,5 +1,6 @@
 """The commands of the few-label job."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,11 +12,13 @@ from lsl_jax.cli.common import (
     Encoding,
     File,
     LabelColumn,
+    Prefix,
     Quiet,
     Seed,
     TextColumn,
     load_kind,
     numbers,
+    print_results,
     write_csv,
 )
 from lsl_jax.cli.training import Outcome
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
     from lsl_jax import FewLabelClassifier
 
+_MOST_SHOWN = 20
 Classes = Annotated[
     list[str] | None,
     Option("--class", help="A class, as NAME or NAME=WORD,WORD. Repeat it for each class."),
@@ -47,11 +51,21 @@ def _optional_labels(table: "pd.DataFrame", name: str) -> Any:
     return table[find_column(table, name, "--label-column")]
 
 
-def print_class_words(model: "FewLabelClassifier", classes: int = 20, words: int = 8) -> None:
+def print_findings(model: "FewLabelClassifier", rows: "pd.DataFrame") -> None:
+    """The accuracy to expect, any class words, and the suspect labels beside their `rows`."""
+    from lsl_jax.report.sections import accuracy_facts, suspects_table
+
+    print_results(accuracy_facts(model.summary_))
     for when, lists in (model.class_words_ or {}).items():
         print(f"Class words, {when}:")
-        for label, found in list(lists.items())[:classes]:
-            print(printable(f"  {label}: {', '.join(found[:words])}"))
+        for label, found in list(lists.items())[:_MOST_SHOWN]:
+            print(printable(f"  {label}: {', '.join(found[:8])}"))
+    if (suspects := model.suspect_labels_) is not None and len(suspects):
+        first = suspects[:_MOST_SHOWN]
+        cells = rows.iloc[first["row"]].astype("str").apply(lambda column: column.str[:60])
+        cells = cells.rename(columns=lambda name: f"input_{name}" if name in first else name)
+        table = suspects_table(first.join(cells.reset_index(drop=True)))
+        print_results({f"Suspect labels ({len(first)} of {len(suspects)})": table})
 
 
 def train_few_label(
@@ -65,6 +79,7 @@ def train_few_label(
         ),
     ] = "auto",
     encoder: EncoderName = None,
+    prefix: Prefix = None,
     effort: Annotated[str | None, Option(help="For auto: quick, normal or thorough.")] = None,
     classes: Classes = None,
     class_prior: Annotated[
@@ -118,6 +133,7 @@ def train_few_label(
     model = FewLabelClassifier(
         method=method,
         encoder=encoder,
+        prefix=prefix,
         effort=effort,
         class_words=parse_classes(classes),
         class_prior=numbers(class_prior, "--class-prior", "sport=0.3") or None,
@@ -134,9 +150,12 @@ def train_few_label(
         seed=seed,
         verbose=verbose,
     )
-    return Outcome(
-        model.fit(texts, labels, **arguments), print_class_words, arguments.get("unlabeled", texts)
+    # A first column that is neither of these is likely to be the rows' ids.
+    shown = table.iloc[:, :1].drop(
+        columns=[texts.name, getattr(labels, "name", "")], errors="ignore"
     )
+    show = partial(print_findings, rows=shown.assign(**{str(texts.name): texts}))
+    return Outcome(model.fit(texts, labels, **arguments), show, arguments.get("unlabeled", texts))
 
 
 def suggest(
@@ -144,6 +163,7 @@ def suggest(
     count: Annotated[int, Option(help="How many rows to pick.")] = 20,
     model: Annotated[Path | None, Option(help="A model trained on the labels so far.")] = None,
     encoder: EncoderName = None,
+    prefix: Prefix = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
     seed: Seed = 0,
@@ -158,12 +178,16 @@ def suggest(
     from lsl_jax.data.names import find_column
     from lsl_jax.estimators.texts import missing
 
-    if model and encoder:
-        raise InputError("A model has its own encoder; give --model or --encoder, not both.")
+    if model and (encoder or prefix is not None):
+        raise InputError("A model has its own encoder; drop --model, or --encoder and --prefix.")
     table = read_table(file, encoding)
     texts = table[find_column(table, text_column, "--text-column")]
     labels = _optional_labels(table, label_column)
     labeled = [] if labels is None else texts[~missing(labels)]
-    picker = load_kind(model, "few-label") if model else FewLabelClassifier(encoder=encoder)
+    picker = (
+        load_kind(model, "few-label")
+        if model
+        else FewLabelClassifier(encoder=encoder, prefix=prefix)
+    )
     rows = picker.set_params(seed=seed, verbose=not quiet).suggest(texts, count, labeled)
     write_csv(table.iloc[rows], pd.DataFrame({"row": rows + 1}))

@@ -44,7 +44,9 @@ class DomainAdaptiveClassifier(Classifier):
     Args:
         method: `auto`, `source-only`, `reweight`, `dann`, `dann+reweight`, `cdan` or `self-train`.
         encoder: For texts, a Hugging Face name or a folder.
-        fine_tune: Whether to train the text encoder. By default yes, from 100 labeled texts on.
+        prefix: Goes before every text. By default the encoder's own, such as E5's `query: `.
+        fine_tune: Whether to train the text encoder. By default only if a setting for its training
+            is given or, from 100 labeled texts on, for an adversary or a `thorough` fit.
         effort: `thorough` trains three times as long, and `auto` then self-trains the network too.
         class_prior: The classes' shares of the target, as a mapping or in the order of `classes_`.
         columns: Kinds for a DataFrame's columns in place of the inferred ones, or `ignore`.
@@ -70,6 +72,7 @@ class DomainAdaptiveClassifier(Classifier):
         *,
         method: str = "auto",
         encoder: str | os.PathLike[str] | None = None,
+        prefix: str | None = None,
         fine_tune: bool | None = None,
         effort: str | None = None,
         class_prior: Any = None,
@@ -86,6 +89,7 @@ class DomainAdaptiveClassifier(Classifier):
     ) -> None:
         self.method = method
         self.encoder = encoder
+        self.prefix = prefix
         self.fine_tune = fine_tune
         self.effort = effort
         self.class_prior = class_prior
@@ -127,7 +131,7 @@ class DomainAdaptiveClassifier(Classifier):
             encoder = None
             if (texts := problem.rows.texts) is not None:
                 name = self.encoder or default_encoder(texts)
-                encoder = Encoder.load(name, self.max_length, self.precision)
+                encoder = Encoder.load(name, self.max_length, self.precision, self.prefix)
                 encoder = replace(encoder, accumulation=self.accumulation or 1)
                 note(f"Encoder: {encoder.name}")
             self._declare(posed.hashes, encoder)

@@ -37,7 +37,9 @@ def choose(settings: dict[str, Any], posed: Posed) -> Choices:
     adversary, enough = method in ADVERSARIAL, len(problem.labels) >= ROWS_FOR_A_NETWORK
     trains = any(settings[name] is not None for name in ("steps", "learning_rate", "batch_size"))
     fine_tune = settings["fine_tune"]
-    fine_tune = not has_table and (enough or trains) if fine_tune is None else bool(fine_tune)
+    asked = adversary or settings["effort"] == "thorough" or settings["accumulation"] is not None
+    if fine_tune is None:
+        fine_tune = not has_table and (trains or (enough and asked))
     table: Any = problem.rows.table
     columns = len(posed.columns) or (table.shape[1] if has_table else 0)
     enough &= len(problem.labels) >= _ROWS_PER_COLUMN * columns
@@ -47,11 +49,11 @@ def choose(settings: dict[str, Any], posed: Posed) -> Choices:
         "fine_tune": has_table and fine_tune and "for a table, whose texts get a frozen encoder",
         "accumulation": not fine_tune and "unless an encoder is fine-tuned",
     }
-    reasons |= dict.fromkeys(("encoder", "max_length"), not has_texts and "without texts")
+    reasons |= dict.fromkeys(("encoder", "prefix", "max_length"), not has_texts and "without texts")
     for name in ("steps", "batch_size", "learning_rate", "effort"):
         reasons[name] = not network and "in a fit that trains no network"
     for name, reason in reasons.items():
-        if reason and settings[name] is not None:
+        if reason and settings[name] is not None and (name, settings[name]) != ("effort", "normal"):
             raise InputError(f"{name} does nothing {reason}; drop it.")
     if method == "self-train" and len(problem.unlabeled) < 2 * problem.classes:
         raise InputError("self-train needs two target rows a class or more; use method 'auto'.")
@@ -64,4 +66,4 @@ def choose(settings: dict[str, Any], posed: Posed) -> Choices:
         **{name: settings[name] for name in ("reversal", "steps", "batch_size", "learning_rate")},
     )
     shares = None if prior is None else class_shares(prior, posed.classes)
-    return Choices(method, course, network, fine_tune, shares)
+    return Choices(method, course, network, bool(fine_tune), shares)

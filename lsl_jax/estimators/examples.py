@@ -26,6 +26,8 @@ class Examples(NamedTuple):
     texts: pd.Series
     """The labeled texts, then the pool's distinct texts in random order."""
     labels: np.ndarray
+    rows: np.ndarray
+    """Where each labeled text stands in what the user gave."""
     copies: list[pd.Series]
     words: list[list[str]] | None
     """The words that describe each class, if the user gave any."""
@@ -124,7 +126,9 @@ def gather_examples(
         "unlabeled texts": digest(texts.iloc[rest]),
         "augmented texts": digest(copies),
     }
-    rest = np.random.default_rng((seed, 5)).permutation(rest)
+    # By a hash of each text, so that a sample stays the same while some of the pool gets labels.
+    keys = pd.util.hash_pandas_object(texts.iloc[rest], False, hash_key=f"{seed:016}")
+    rest = rest[np.argsort(keys.to_numpy(), kind="stable")]
 
     def arranged(column: pd.Series, stand_ins: list[str]) -> pd.Series:
         parts = [column.iloc[labeled], pd.Series(stand_ins, dtype="str"), column.iloc[rest]]
@@ -134,6 +138,7 @@ def gather_examples(
         classes,
         arranged(texts, [" ".join(described[label]) for label in textless]),
         numbers,
+        labeled,
         [arranged(column, [""] * len(textless)) for column in copies],
         words,
         len(textless),

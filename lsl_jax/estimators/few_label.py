@@ -18,16 +18,17 @@ from lsl_jax.estimators.few_label_settings import checked_recipe
 from lsl_jax.estimators.labels import class_array, class_shares
 from lsl_jax.estimators.scores import classification_scores
 from lsl_jax.estimators.texts import as_texts
+from lsl_jax.linear.word_head import WordHead
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.encoder import Encoder, default_encoder
+from lsl_jax.recipes.encoder import ENGLISH, Encoder, default_encoder
 from lsl_jax.recipes.few_label import PAPER_ENCODERS, PAPER_POOL_PER_CLASS
+from lsl_jax.recipes.few_label.encoder_choice import LABELS_TO_CHOOSE_BY, RIVAL, best_encoder
 from lsl_jax.recipes.few_label.explain import Matching, match
 from lsl_jax.recipes.few_label.predictor import TextClassifier
 from lsl_jax.recipes.few_label.suggest import suggest
 from lsl_jax.recipes.few_label.word_mining import spell
 from lsl_jax.recipes.finetuning import Options
 from lsl_jax.recipes.maps import pool_map
-from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.saving.folder import Saved
 from lsl_jax.training.progress import note, showing
 
@@ -48,8 +49,9 @@ class FewLabelClassifier(Classifier):
     Args:
         method: `auto`, `pcm`, `supervised`, `uda` or `mixtext`; or one of PCM's ablations,
             `pcm-k-way`, `pcm-matching`, `pcm-fixed-words` and `dcdl`.
-        encoder: A Hugging Face name or a folder. By default, a MiniLM for the texts' language.
-        effort: For `auto`: `quick` leaves out PCM, and `thorough` spends more than `normal`.
+        encoder: A Hugging Face name or a folder. By default, one for the texts' language.
+        prefix: Goes before every text. By default the encoder's own, such as E5's `query: `.
+        effort: For `auto`: `quick` never fine-tunes, and `thorough` adds PCM to `normal`.
         class_words: Class names, or a mapping from each class to words that describe it. A class
             given here needs no labeled text.
         class_prior: The classes' shares of the pool, as a mapping or in the order of `classes_`.
@@ -69,6 +71,9 @@ class FewLabelClassifier(Classifier):
         classes_: The labels, in the order of `predict_proba`'s columns.
         class_words_: `{"first": {class: words}, "final": {class: words}}`, or None if the fit had
             no class slots.
+        suspect_labels_: The labels that look wrong, likeliest first: a DataFrame of the `row` in
+            `texts`, its `label`, a `suggested` one, and the `confidence` that the label is wrong.
+            None unless the method is `auto`.
         history_: The losses and the gate's pass rate, every few steps.
         summary_: The encoder's name, the numbers of texts used and cut, and what the fit found.
     """
@@ -80,6 +85,7 @@ class FewLabelClassifier(Classifier):
         *,
         method: str = "auto",
         encoder: str | os.PathLike[str] | None = None,
+        prefix: str | None = None,
         effort: str | None = None,
         class_words: Any = None,
         class_prior: Any = None,
@@ -98,6 +104,7 @@ class FewLabelClassifier(Classifier):
     ) -> None:
         self.method = method
         self.encoder = encoder
+        self.prefix = prefix
         self.effort = effort
         self.class_words = class_words
         self.class_prior = class_prior
@@ -141,10 +148,12 @@ class FewLabelClassifier(Classifier):
                 f"Method {self.method!r} needs unlabeled texts; give some, or use method 'auto'."
             )
         most = self.max_pool or (PAPER_POOL_PER_CLASS * len(classes) if self.preset else _MAX_POOL)
-        used = labeled + most * (recipe.pool != "unused")
         with showing(self.verbose):
-            encoder = replace(self._pretrained(examples.texts), accumulation=self.accumulation or 1)
-            self._declare(examples.hashes, encoder)
+            encoder = replace(self._chosen(examples), accumulation=self.accumulation or 1)
+            if recipe.pool_size:
+                pool = examples.texts[labeled:]
+                most = min(most, recipe.pool_size(encoder, pool, len(classes), options))
+            used = labeled + most * (recipe.pool != "unused")
             corpus = Corpus.build(
                 encoder,
                 examples.texts[:used],
@@ -153,6 +162,7 @@ class FewLabelClassifier(Classifier):
                 [column[:used] for column in examples.copies],
                 examples.words,
                 examples.names,
+                examples.stand_ins,
             )
             summary = _summarize(examples, corpus)
             fitted = recipe.fit(corpus, options)
@@ -162,19 +172,42 @@ class FewLabelClassifier(Classifier):
         self.history_ = list(fitted.history)
         self.summary_ = summary | (fitted.findings or {})
         self._words = fitted.words and [spell(corpus, memory) for memory in fitted.words]
+        self._suspects: Any = fitted.suspects and [
+            [int(examples.rows[i]), int(examples.labels[i]), *rest] for i, *rest in fitted.suspects
+        ]
         return self
+
+    def _chosen(self, examples: Examples) -> Encoder:
+        """The encoder to fit. `auto` tries a rival to the English default, if it has the labels."""
+        encoder = self._pretrained(examples.texts)
+        self._declare(examples.hashes, encoder)
+        free = self.method == "auto" and self.encoder is None and self.prefix is None
+        if not (free and encoder.name == ENGLISH and len(examples.rows) >= LABELS_TO_CHOOSE_BY):
+            return encoder
+        rival = Encoder.load(RIVAL, self.max_length, self.precision)
+        self._declare(examples.hashes, rival)
+        return best_encoder([encoder, rival], examples.texts, examples.labels)
 
     def _pretrained(self, texts: pd.Series) -> Encoder:
         name = self.encoder
         if name is None:
             name = default_encoder(texts, *(PAPER_ENCODERS if self.preset else ()))
-        return Encoder.load(name, self.max_length, self.precision)
+        return Encoder.load(name, self.max_length, self.precision, self.prefix)
 
     @property
     def class_words_(self) -> dict[str, dict[Any, list[str]]] | None:
         classes = self.classes_.tolist()
         lists = [dict(zip(classes, words, strict=True)) for words in self._words or []]
         return {"first": lists[0], "final": lists[1]} if lists else None
+
+    @property
+    def suspect_labels_(self) -> pd.DataFrame | None:
+        if self._suspects is None:
+            return None
+        rows, labels, suggested, confidence = np.reshape(self._suspects, (-1, 4)).T
+        labels, suggested = (self.classes_[x.astype(int)] for x in (labels, suggested))
+        columns = {"label": labels, "suggested": suggested, "confidence": confidence}
+        return pd.DataFrame({"row": rows.astype(int)} | columns)
 
     def _in_parts(self, texts: Any, function: Callable[[pd.Series], Any]) -> np.ndarray:
         texts = as_texts(texts, "texts")
@@ -241,7 +274,13 @@ class FewLabelClassifier(Classifier):
         examples = [(self.explain(text), label) for text, label in pairs if text]
         classes = self.classes_.tolist()
         return few_label_sections(
-            self.summary_, self.history_, classes, self.class_words_, examples, results
+            self.summary_,
+            self.history_,
+            classes,
+            self.class_words_,
+            self.suspect_labels_,
+            examples,
+            results,
         )
 
     @property
@@ -259,6 +298,7 @@ class FewLabelClassifier(Classifier):
             "settings": self._saved_settings(),
             "classes": self.classes_.tolist(),
             "words": self._words,
+            "suspects": self._suspects,
             "summary": self.summary_,
             "history": self.history_,
             "encoder": model.encoder.settings(),
@@ -279,6 +319,7 @@ class FewLabelClassifier(Classifier):
         model.classifier_ = TextClassifier(encoder, config["network"], heads, memory, words)
         model.classes_, model._words = class_array(config["classes"]), config["words"]
         model.summary_, model.history_ = config["summary"], config["history"]
+        model._suspects = config["suspects"]
         return model
 
     def __sklearn_tags__(self) -> Tags:

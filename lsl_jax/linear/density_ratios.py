@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from lsl_jax.linear.heads import Views, cross_fit
 
 LEAST_EFFECTIVE = 0.1
+_LEAST_KNOWN, _DEVIATIONS = 6, 2.5
 _FEW_COLUMNS = 32
 """Among so few, domains may differ in ways that no plane shows."""
 
@@ -61,3 +62,17 @@ def find_overlap(views: Views, is_target: np.ndarray) -> Overlap:
         views = {name: x for name, x in views.items() if name != "columns"} | _curved(columns)
     logits = cross_fit(views, is_target.astype(int), np.ones(len(is_target))).logits
     return Overlap(logits[:, 1] - logits[:, 0], is_target)
+
+
+def in_support(known: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether each of the `others` could be one of the `known` vectors, which may be few.
+
+    Both are scored along the line from the others' mean to the known's, each known one without
+    itself. If the two are alike that line is noise, and next to none of the others fall short.
+    """
+    if len(known) < _LEAST_KNOWN or not len(others):
+        return np.ones(len(others), bool)
+    known, others = known - others.mean(axis=0), others - others.mean(axis=0)
+    total = known.sum(axis=0)
+    own = (known @ total - np.square(known).sum(axis=1)) / (len(known) - 1)
+    return others @ total / len(known) >= own.mean() - _DEVIATIONS * own.std()

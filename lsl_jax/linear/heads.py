@@ -1,25 +1,25 @@
-"""Linear heads on several views of the same rows, blended and calibrated on held-out rows.
+"""Linear heads on several views of the same rows, and their blend on held-out rows.
 
 A view is a matrix whose rows have about unit length: a table's columns, a text's words, or an
 encoder's vectors.
 """
 
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import ThreadpoolController
 
 from lsl_jax.data.tables.matrices import Matrix
-from lsl_jax.linear.pool_labels import LinearHead
-from lsl_jax.linear.trust import folds_of
+from lsl_jax.linear.folds import folds_of
 
 Views = dict[str, Matrix]
-_FOLDS, _C = 3, 3.0
+_FOLDS = 3
 _THREADS = ThreadpoolController()
 """L-BFGS switches between NumPy's and SciPy's BLAS, whose idle threads spin against each other."""
 
@@ -37,20 +37,70 @@ class Heads(NamedTuple):
     def __call__(self, views: Views) -> np.ndarray:
         return sum((views[name] @ kernel for name, kernel in self.kernels.items()), self.bias)
 
-    def adjusted(self, scale: float = 1.0, shift: np.ndarray | float = 0.0) -> "Heads":
-        kernels = {name: (scale * k).astype(np.float32) for name, k in self.kernels.items()}
-        return Heads(kernels, (scale * self.bias + shift).astype(np.float32))
+    def adjusted(self, scale: np.ndarray | float = 1.0, shift: np.ndarray | float = 0.0) -> "Heads":
+        """Heads whose scores are these times a number or a matrix, plus `shift`."""
+        kernels = {name: np.dot(k, scale).astype(np.float32) for name, k in self.kernels.items()}
+        return Heads(kernels, (np.dot(self.bias, scale) + shift).astype(np.float32))
 
 
-def blend(heads: dict[str, LinearHead], scales: dict[str, float]) -> Heads:
-    kernels = {name: scales[name] * head.kernel for name, head in heads.items()}
-    return Heads(
-        kernels, np.sum([scales[name] * h.bias for name, h in heads.items()], 0)
-    ).adjusted()
+def blend(heads: Iterable[Heads], factors: Iterable[float]) -> Heads:
+    parts = [part.adjusted(factor) for part, factor in zip(heads, factors, strict=True)]
+    kernels: dict[str, np.ndarray] = {}
+    for name, kernel in (item for part in parts for item in part.kernels.items()):
+        kernels[name] = kernels.get(name, 0) + kernel
+    return Heads(kernels, np.sum([part.bias for part in parts], axis=0))
+
+
+def spread(scores: np.ndarray) -> float:
+    """The standard deviation of `[rows, classes]` scores about their row's and class's means."""
+    scores = scores - scores.mean(axis=0)
+    return float((scores - scores.mean(axis=1, keepdims=True)).std()) + 1e-6
+
+
+def balanced(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weights of mean 1 under which each class weighs the same."""
+    weights = weights / np.maximum(np.bincount(labels, weights), 1e-12)[labels]
+    return weights * (len(weights) / weights.sum()) if len(weights) else weights
+
+
+@_THREADS.wrap(limits=1)
+def logistic(name: str, view: Matrix, labels: np.ndarray, weights: np.ndarray, c: float) -> Heads:
+    """Logistic regression on one view, as if the classes were equally common."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = LogisticRegression(C=c).fit(view, labels, balanced(labels, weights))
+    heads = Heads({name: model.coef_.T}, model.intercept_)
+    return heads.adjusted(np.array([[-0.5, 0.5]]) if len(heads.bias) == 1 else 1.0)
+
+
+@_THREADS.wrap(limits=1)
+def stack(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray, noise: float
+) -> np.ndarray:
+    """The factor on each of some `[candidates, rows, classes]` held-out scores (Wolpert, 1992).
+
+    The factors maximize the likelihood of the labels, of which a share `noise` may be wrong, under
+    a log-normal around `prior`. So a dozen rows move them little, and a thousand decide. A rare
+    class's few rows count as few, however much they weigh.
+    """
+    one_hot = np.eye(scores.shape[2], dtype=np.float32)[labels]
+    weights = balanced(labels, weights)
+    weights = weights * weights.sum() / (weights @ weights)
+
+    def loss(moves: np.ndarray) -> tuple[float, np.ndarray]:
+        factors = prior * np.exp(moves)
+        chances = softmax(np.tensordot(factors, scores, 1), axis=1)
+        right = (1 - noise) * (chances * one_hot).sum(axis=1)
+        seen = right + noise / scores.shape[2]
+        slope = np.tensordot(scores, (weights * right / seen)[:, None] * (chances - one_hot), 2)
+        return -weights @ np.log(seen) + 2 * moves @ moves, slope * factors + 4 * moves
+
+    moves = minimize(loss, np.zeros(len(prior)), jac=True, bounds=[(-4, 4)] * len(prior)).x
+    return prior * np.exp(moves)
 
 
 class CrossFit(NamedTuple):
-    """Heads whose logits assume equal class shares."""
+    """Heads whose logits assume equal class priors."""
 
     heads: Heads
     rows: np.ndarray
@@ -60,59 +110,25 @@ class CrossFit(NamedTuple):
     """Each view's share in the spread of those logits."""
 
 
-def evened(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weights of mean 1 under which each class weighs the same."""
-    weights = weights / np.maximum(np.bincount(labels, weights), 1e-12)[labels]
-    return weights / weights.mean()
-
-
-def _logistic(view: Matrix, labels: np.ndarray, weights: np.ndarray) -> LinearHead:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=_C).fit(view, labels, evened(labels, weights))
-    kernel, bias = model.coef_.T, model.intercept_
-    if len(bias) == 1:
-        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    return LinearHead(kernel, bias)
-
-
-def _stack(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The factor on each view's `[views, rows, classes]` logits that best predicts the labels.
-
-    Smoothed labels keep the factors finite, and a prior keeps them near an even blend. A rare
-    class's few rows count as few, however much they weigh.
-    """
-    views, rows, classes = logits.shape
-    weights = weights * weights.sum() / (weights @ weights)
-    targets = (np.eye(classes)[labels] * rows + 1) / (rows + classes)
-
-    def loss(scales: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, off = log_softmax(np.tensordot(scales, logits, 1), axis=1), np.log(scales * views)
-        slope = np.tensordot(logits, weights[:, None] * (np.exp(logs) - targets), 2)
-        return -weights @ (targets * logs).sum(1) + 2 * off @ off, slope + 4 * off / scales
-
-    return minimize(loss, np.full(views, 1 / views), jac=True, bounds=[(0.02, 30)] * views).x
-
-
-@_THREADS.wrap(limits=1)
 def cross_fit(
     views: Views, labels: np.ndarray, weights: np.ndarray, judged: np.ndarray | None = None
 ) -> CrossFit:
-    """Logistic regression on each view. Only `judged` rows calibrate it, by default all."""
-    folds = folds_of(labels, _FOLDS)
-    rows = np.arange(len(labels)) if judged is None else judged
-    heads = {name: _logistic(view, labels, weights) for name, view in views.items()}
-    logits = np.stack([heads[name](view[rows]) for name, view in views.items()])
+    """Logistic regression on each view, stacked on the `judged` rows; by default all."""
+    folds, everyone = folds_of(labels, _FOLDS), np.arange(len(labels))
+    rows = everyone if judged is None else judged
+
+    def fit(known: np.ndarray) -> list[Heads]:
+        given = labels[known], weights[known]
+        return [logistic(name, view[known], *given, c=3.0) for name, view in views.items()]
+
+    heads = fit(everyone)
+    logits = np.stack([head(take(views, rows)) for head in heads])
     for fold in np.unique(folds[rows][folds[rows] >= 0]):
         held = folds[rows] == fold
-        known = np.setdiff1d(np.arange(len(labels)), rows[held])
-        for place, view in enumerate(views.values()):
-            head = _logistic(view[known], labels[known], weights[known])
-            logits[place, held] = head(view[rows[held]])
-    scales = _stack(logits, labels[rows], evened(labels[rows], weights[rows]))
-    spreads = scales * logits.std(axis=1).mean(axis=1) + 1e-9
-    return CrossFit(
-        blend(heads, dict(zip(views, scales, strict=True))),
-        rows,
-        np.tensordot(scales, logits, 1),
-        dict(zip(views, (spreads / spreads.sum()).tolist(), strict=True)),
-    )
+        unseen = take(views, rows[held])
+        logits[:, held] = [head(unseen) for head in fit(np.setdiff1d(everyone, rows[held]))]
+    even = np.full(len(views), 1 / len(views))
+    factors = stack(logits, labels[rows], weights[rows], even, 1 / (len(rows) + 1))
+    spreads = factors * logits.std(axis=1).mean(axis=1) + 1e-9
+    parts = dict(zip(views, (spreads / spreads.sum()).tolist(), strict=True))
+    return CrossFit(blend(heads, factors), rows, np.tensordot(factors, logits, 1), parts)

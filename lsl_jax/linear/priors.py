@@ -1,104 +1,99 @@
-"""The target's class shares, estimated from calibrated logits that assume equal shares.
-
-A new topic moves all logits by an offset, which looks just like a change of shares. With far more
-rows than columns such an offset is mostly real, and the predictions are the starting point. With
-hundreds of columns and few rows for each, it builds up from weights that mean nothing in the
-target, and the source's shares are. The result leaves that start only as far as two estimates
-agree, one from the offset and one from the logits' shape, and only if the change is large and the
-rows fall clearly into classes.
-"""
+"""Class priors: estimating them from a pool's scores, and making logits meet given ones."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, softmax
+from scipy.special import softmax
 
-from lsl_jax.linear.pool_labels import balancing_bias
+from lsl_jax.linear.calibration import LABEL_NOISE
+from lsl_jax.linear.heads import spread
 
-_EVENING = 0.7
-"""How far, in log odds, the source's shares move toward equal ones to stand for a new domain's."""
+_POOL_ROWS, _PRIOR_ROWS = 30, 3
+"""For each class: how many rows the whole pool counts as, and what is assumed before it is seen.
 
-
-class Shift(NamedTuple):
-    estimate: np.ndarray
-    """The shares that best explain the logits, if only the shares have changed."""
-    shares: np.ndarray
-    """The estimate, as far as it can be trusted."""
-    clarity: float
-    """From 0 to 1: how clearly the target's rows fall into classes."""
-    transfer: float
-    """The same, as a share of the source's."""
+No scores are truly Gaussian, and at its full weight the pool would fit that misfit.
+"""
+_RIDGE = 0.1
+_FULL_CLASSES = 8
+"""With more classes the full covariance does harm, and the kernel shrinks toward a plain scale."""
 
 
-def ramp(value: float, low: float, high: float) -> float:
-    return float(np.clip((value - low) / (high - low), 0, 1))
-
-
-def to_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """`balancing_bias`, for logits that may start far from it."""
-    bias = np.log(shares) - logits.mean(axis=0)
-    for _ in range(3):
-        bias = bias + balancing_bias(logits + bias, shares)
+def prior_correction(logits: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """The bias under which the mean of the probabilities is `priors`, by Sinkhorn's scaling."""
+    bias = (np.log(priors) - logits.mean(axis=0)).astype(logits.dtype)
+    for _ in range(3):  # Probabilities that start far off would underflow in one pass.
+        table = softmax(logits + bias, axis=1) + 1e-12
+        wanted, scale = (priors * len(table)).astype(table.dtype), np.ones_like(bias)
+        for _ in range(20):
+            scale = wanted / (table.T @ (1 / (table @ scale)))
+        bias += np.log(scale)
     return bias
 
 
-def likeliest_shares(logits: np.ndarray) -> np.ndarray:
-    """By expectation maximization (Saerens et al., 2002), with one row of each class added."""
+def likeliest_priors(logits: np.ndarray) -> np.ndarray:
+    """From calibrated logits that assume equal priors, by EM (Saerens et al., 2002)."""
     likelihoods = softmax(logits, axis=1).astype(np.float64)
-    shares = np.full(logits.shape[1], 1 / logits.shape[1])
+    priors = np.full(logits.shape[1], 1 / logits.shape[1])
     for _ in range(200):
-        counts = shares * (likelihoods.T @ (1 / (likelihoods @ shares))) + 1
-        shares = counts / counts.sum()
-    return shares
+        counts = priors * (likelihoods.T @ (1 / (likelihoods @ priors))) + 1
+        priors = counts / counts.sum()
+    return priors
 
 
-def cluster_shares(logits: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The shares of a Gaussian mixture with one covariance, which is blind to any offset."""
-    members = softmax(logits + to_shares(logits, start), axis=1).astype(np.float64)
-    points = logits - logits.mean(axis=0)
-    points = (points - points.mean(axis=1, keepdims=True)).astype(np.float64)
-    scatter, ridge = points.T @ points, (1e-3 * points.var() + 1e-9) * np.eye(len(start))
-    for _ in range(30):
-        sizes = members.sum(axis=0) + 1
-        means = members.T @ points / sizes[:, None]
-        kernel = np.linalg.solve(
-            (scatter - (means.T * sizes) @ means) / len(points) + ridge, means.T
-        )
-        members = softmax(points @ kernel - (means.T * kernel).sum(0) / 2 + np.log(sizes), axis=1)
-    return sizes / sizes.sum()
+class Mixture(NamedTuple):
+    """The logits are `scores @ kernel + bias + log(priors)`."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+    priors: np.ndarray
+    memberships: np.ndarray
 
 
-def _information(logits: np.ndarray) -> float:
-    """The part of the class's entropy that a row removes, once any common offset is taken out."""
-    logits = logits - logits.mean(axis=0)
-    return float(1 - entr(softmax(logits, axis=1)).sum(axis=1).mean() / np.log(logits.shape[1]))
-
-
-def find_shift(
-    held_out: np.ndarray, target: np.ndarray, source: np.ndarray, auc: float, shape: tuple[int, int]
-) -> Shift:
-    """From the logits of held-out source rows and of the target.
+def fit_mixture(
+    scores: np.ndarray,
+    memberships: np.ndarray,
+    targets: np.ndarray,
+    priors: np.ndarray | None = None,
+    steps: int = 5,
+) -> Mixture:
+    """Steps of EM for Gaussian classes with one covariance, which is blind to offsets and scales.
 
     Args:
-        source: The source's class shares.
-        auc: How well the domains are told apart.
-        shape: The rows and the columns that the logits were learned from.
+        scores, memberships: `[rows, classes]`; the memberships are where EM starts.
+        targets: The first rows' one-hot labels times their weights. The other rows are the pool.
+            A label is evidence and no certainty, so a wrong one hardly moves its class.
+        priors: Those of the pool, if they are known.
     """
-    information = _information(target)
-    transfer = min(information / max(_information(held_out), 1e-6), 1.0)
-    logs = np.log(source) - np.log(source).mean()
-    prior = softmax(logs * max(1 - ramp(auc, 0.6, 0.9) * _EVENING / (np.ptp(logs) + 1e-9), 0))
-    predicted = softmax(target + np.log(prior), axis=1).mean(axis=0)
-    rows, columns = shape
-    wide = min(ramp(np.log10(columns), 1.5, 2.45), ramp(np.log10(columns / rows), -1.3, -0.3))
-    spurious = ramp(auc, 0.7, 0.85) * wide
-    start = spurious * prior + (1 - spurious) * predicted
+    (rows, classes), labeled = scores.shape, len(targets)
+    pool_weight = min(_POOL_ROWS * classes / (rows - labeled), 1)
+    weights = np.append(targets.sum(axis=1), np.full(rows - labeled, pool_weight)).astype("f")
+    evidence = np.log(np.where(targets > 0, 1 - LABEL_NOISE, 0) + LABEL_NOISE / classes)
+    assumed = _PRIOR_ROWS * classes * label_shares(targets)
+    center, eye = scores.mean(axis=0), np.eye(classes, dtype=np.float32)
+    scores = scores - center
+    weighted = scores * weights[:, None]
+    scatter = weighted.T @ scores
+    for _ in range(steps):
+        sizes = weights @ memberships + 1e-6
+        means = memberships.T @ weighted / sizes[:, None]
+        within = (scatter - (means.T * sizes) @ means) / weights.sum()
+        kernel = np.linalg.solve(within + (_RIDGE * within.diagonal().mean() + 1e-6) * eye, means.T)
+        bias = -(means.T * kernel).sum(axis=0) / 2
+        counts = pool_weight * memberships[labeled:].sum(axis=0) + assumed
+        found = (counts / counts.sum() if priors is None else priors).astype(np.float32)
+        logits = scores @ kernel + bias
+        logits[:labeled] += evidence
+        logits[labeled:] += np.log(found)
+        memberships = softmax(logits, axis=1)
+    full = min(_FULL_CLASSES / classes, 1)
+    scale = (1 - full) * spread(logits[labeled:])
+    kernel, bias = full * kernel + scale * eye, full * bias - scale * means.mean(axis=0)
+    if priors is not None:
+        bias = prior_correction(scores[labeled:] @ kernel, found) - np.log(found)
+    return Mixture(kernel, bias - center @ kernel, found, memberships)
 
-    estimate = likeliest_shares(target)
-    # Where the domains overlap, as after a change of shares, the clusters need only not object.
-    clusters = cluster_shares(target, estimate + ramp(auc, 0.8, 0.9) * (prior - estimate))
-    agreed = np.median([start, estimate, clusters], axis=0)
-    doubt = 0.4 + 0.6 * spurious * (1 - ramp(information, 0.3, 0.45))
-    distance = np.ptp(np.log(estimate / prior)) / doubt
-    trust = ramp(distance, 0.7, 1.3) * ramp(information * transfer, 0.06, 0.14)
-    return Shift(estimate, start + trust * (agreed / agreed.sum() - start), information, transfer)
+
+def label_shares(targets: np.ndarray) -> np.ndarray:
+    """The classes' shares of some one-hot labels, with one row of each class added."""
+    counts = targets.sum(axis=0) + 1
+    return counts / counts.sum()

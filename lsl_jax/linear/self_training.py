@@ -1,103 +1,83 @@
-"""Class-aware self-training of linear heads on the target, and a check that it has not drifted."""
+"""Self-training of linear heads on a pool, for the few-label job and for adaptation alike."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import Ridge
 
-from lsl_jax.data.tables.matrices import Matrix
-from lsl_jax.linear.heads import Heads, Views, blend, evened, take
-from lsl_jax.linear.pool_labels import LinearHead, spread_of
-from lsl_jax.linear.priors import to_shares
+from lsl_jax.linear.discriminants import Discriminant, Learner, NaiveBayes
+from lsl_jax.linear.heads import Heads, Views, blend, spread
+from lsl_jax.linear.priors import fit_mixture
 
-_ROUNDS, _FOLDS = 6, 3
-_SHARPNESS, _RIDGE = 3.0, 0.003
-_SOURCE_WEIGHT = 0.3
-"""Of all the source's rows together, beside 1 for the target's."""
-_ANCHOR = 0.2
-"""The source model's part in each round's scores."""
+TEXT_PARTS = {"vectors": 0.6, "words": 0.4}
+SHARPNESS = 4.0
+"""Turns scores of unit spread into first guesses."""
+_ROUNDS = 5
+_BAYES_PART = 0.6
 
 
-def _ridge(view: Matrix, targets: np.ndarray, weights: np.ndarray) -> LinearHead:
-    """Strongly shrunk, so that it follows the classes' means and not single rows."""
-    model = Ridge(_RIDGE * weights.sum(), tol=1e-2).fit(view, targets.astype("f"), weights)
-    return LinearHead(model.coef_.T, model.intercept_)
+class SelfTrained(NamedTuple):
+    heads: Heads
+    """Their logits lack the `priors`."""
+    priors: np.ndarray
+    memberships: np.ndarray
+    """Each row's class probabilities."""
+    held_out: dict[str, np.ndarray]
+    """For each view, what to add to the rows' logits to take out what their own guesses taught."""
 
 
-def spread(scores: np.ndarray) -> float:
-    """Of the scores about their class's and their row's means."""
-    return spread_of(scores - scores.mean(axis=0))
-
-
-def pseudo_labels(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Sharpened class probabilities, whose mean is `shares`."""
-    scores = _SHARPNESS * scores / spread(scores)
-    return softmax(scores + to_shares(scores, shares), axis=1)
-
-
-@dataclass(frozen=True)
 class SelfTraining:
-    """The views hold the labeled rows, and then the target's.
+    """Each view guesses the rows' classes, and all learn from the blend of their guesses.
 
-    Attributes:
-        parts: Each view's part in the scores.
+    Args:
+        views: Of any labeled rows, and then of the pool. One named `words` holds counts.
+        parts: Each view's part in the blend.
+        anchor: The part that the starting heads keep in every round.
     """
 
-    views: Views
-    parts: dict[str, float]
-    labels: np.ndarray
-    weights: np.ndarray
-    classes: int
+    def __init__(self, views: Views, parts: dict[str, float], anchor: float) -> None:
+        self._views, self._anchor = views, anchor
+        self._learners: list[tuple[str, Learner, float]] = []
+        for name, view in views.items():
+            part = (1 - anchor) * parts[name] / sum(parts[name] for name in views)
+            if name == "words":
+                self._learners.append((name, NaiveBayes(view), part * _BAYES_PART))
+                part *= 1 - _BAYES_PART
+            self._learners.append((name, Discriminant(view), part))
 
-    @property
-    def target(self) -> np.ndarray:
-        return np.arange(len(self.labels), next(iter(self.views.values())).shape[0])
+    def learn(self, memberships: np.ndarray) -> tuple[Heads, dict[str, Any]]:
+        """Heads from soft labels, and each view's held-out part of their scores."""
+        kernels: dict[str, Any] = dict.fromkeys(self._views, 0)
+        scores = kernels.copy()
+        for name, learner, part in self._learners:
+            kernel, held_out = learner.fit(memberships)
+            kernels[name] += (factor := part / spread(held_out)) * kernel
+            scores[name] += factor * held_out
+        return Heads(kernels, np.zeros(memberships.shape[1], np.float32)), scores
 
-    def _fit(self, guesses: np.ndarray, taught: np.ndarray, source_weight: float) -> Heads:
-        """Heads from the labels, and from the guesses for the target's `taught` rows."""
-        known = np.arange(len(self.labels) if source_weight else 0)
-        weights = source_weight * evened(self.labels, self.weights)[known] / len(self.labels)
-        weights = np.append(weights, np.full(len(taught), 1 / len(taught)))
-        targets = np.vstack([np.eye(self.classes, dtype="f")[self.labels[known]], guesses[taught]])
-        rows, heads, scales = np.append(known, self.target[taught]), {}, {}
-        for name, view in self.views.items():
-            heads[name] = _ridge(view[rows], targets, weights)
-            scales[name] = self.parts[name] / spread(heads[name](view[self.target]))
-        return blend(heads, scales)
+    def run(
+        self, start: Heads, scores: np.ndarray, targets: np.ndarray, priors: np.ndarray | None
+    ) -> SelfTrained:
+        """Rounds of soft labels, class priors and new heads.
 
-    def run(self, start: Heads, shares: np.ndarray) -> Heads:
-        """New heads, from guesses that keep to the target's class `shares`.
-
-        Each row's new guess comes from heads that did not learn its old one, or they would only
-        confirm it.
+        Args:
+            scores: The rows' under `start`; held out, where it was fitted on them.
+            targets, priors: As in `fit_mixture`. A labeled row of weight 0 teaches nothing.
         """
-        target = take(self.views, self.target)
-        start = start.adjusted(_ANCHOR / spread(start(target)))
-        scores, everyone = start(target), np.arange(len(self.target))
-
-        def anchored(heads: Heads) -> Heads:
-            heads = heads.adjusted((1 - _ANCHOR) / spread(heads(target)))
-            kernels = {name: k + start.kernels[name] for name, k in heads.kernels.items()}
-            return Heads(kernels, heads.bias + start.bias)
-
-        for turn in range(_ROUNDS):
-            guesses = pseudo_labels(scores, shares)
-            folds = np.random.default_rng(turn).permutation(everyone) % _FOLDS
-            for fold in range(_FOLDS):
-                heads = anchored(self._fit(guesses, everyone[folds != fold], _SOURCE_WEIGHT))
-                found = heads(target)
-                scores[folds == fold] = (found - found.mean(axis=0))[folds == fold]
-        return anchored(self._fit(pseudo_labels(scores, shares), everyone, _SOURCE_WEIGHT))
-
-    def reverse_skill(self, scores: np.ndarray, shares: np.ndarray) -> float:
-        """How far above chance the labeled rows are classified, by heads that only `scores` taught.
-
-        This is reverse validation (Zhong et al., 2010). Scores of the target that follow something
-        other than the classes teach nothing about the source.
-        """
-        known, own = np.arange(len(self.labels)), np.bincount(self.labels) / len(self.labels)
-        heads = self._fit(pseudo_labels(scores, shares), np.arange(len(scores)), source_weight=0)
-        right = pseudo_labels(heads(take(self.views, known)), own)[known, self.labels]
-        weights = evened(self.labels, self.weights)
-        return float(np.average(right - own[self.labels], weights=weights))
+        labeled, weights = len(targets), targets.sum(axis=1, keepdims=True)
+        guesses = softmax(SHARPNESS / spread(scores) * (scores - scores.mean(axis=0)), axis=1)
+        guesses[:labeled] = targets > 0
+        mixture = fit_mixture(scores, guesses, targets, priors)
+        anchored = (factor := self._anchor / spread(scores)) * scores
+        for _ in range(_ROUNDS):
+            guesses = softmax(scores @ mixture.kernel + mixture.bias + np.log(mixture.priors), 1)
+            guesses[:labeled] = weights * mixture.memberships[:labeled]
+            heads, parts = self.learn(guesses)
+            scores = sum(parts.values(), anchored)
+            mixture = fit_mixture(scores, mixture.memberships, targets, priors)
+        held_out = {
+            name: (parts[name] - view @ heads.kernels[name]) @ mixture.kernel
+            for name, view in self._views.items()
+        }
+        heads = blend([start, heads], [factor, 1]).adjusted(mixture.kernel, mixture.bias)
+        return SelfTrained(heads, mixture.priors, mixture.memberships, held_out)

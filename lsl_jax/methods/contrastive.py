@@ -1,4 +1,4 @@
-"""Supervised contrastive learning (Khosla et al., 2020), which turns an encoder toward a task."""
+"""Supervised contrastive learning (Khosla et al., 2020), which fine-tunes an encoder for a task."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,9 @@ def unit(x: Array) -> Array:
 class Contrastive(Supervised):
     """For each text, `-mean log softmax(cos / T)` over the others of its class in the batch.
 
-    Departure: the batch also holds a learned vector for each class, `params["prototypes"]`, so
-    every text has a match however many classes there are.
+    Departures: the batch also holds a learned vector for each class, `params["prototypes"]`, so
+    every text has a match however many classes there are. And cosines are taken about
+    `memory["center"]`, the mean unit vector, since some encoders put all texts close together.
     """
 
     temperature: float = 0.1
@@ -32,7 +33,7 @@ class Contrastive(Supervised):
         rows, present = len(batch.labels), batch.labeled.texts > 0
         keys = context.row_keys(rows)
         vectors = self.encoder(params["encoder"], batch.labeled, row_keys=keys).vectors
-        vectors = unit(vectors).reshape(present.size, -1)
+        vectors = unit(unit(vectors) - memory["center"]).reshape(present.size, -1)
         labels, present = batch.labels.ravel(), present.ravel()
 
         others = jnp.concatenate([all_rows(vectors), unit(params["prototypes"])])

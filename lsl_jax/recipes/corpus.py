@@ -41,14 +41,18 @@ class Corpus:
     labels: np.ndarray
     copies: np.ndarray
     """`[labeled and pool texts, copies]`: indices in `tokens`; a text's own where it has none."""
-    seeds: list[np.ndarray] | None = None
+    seeds: list[np.ndarray] | None
     """The tokens of each class's given words."""
-    names: np.ndarray | None = None
+    names: np.ndarray | None
     """The index in `tokens` of a text that names each class."""
-    truncated: int = 0
+    truncated: int
     """How many texts were over the encoder's `max_length`."""
-    whole: Tokens | None = None
+    whole: Tokens
     """The labeled texts and the pool as far as words are counted, in pretrained ids."""
+    texts: pd.Series
+    """What `tokens` spell."""
+    stand_ins: int
+    """How many of the last labeled texts are only the names of classes that have no other."""
 
     @classmethod
     def build(
@@ -60,6 +64,7 @@ class Corpus:
         copies: Sequence[Texts] = (),
         seeds: Sequence[Sequence[str]] | None = None,
         names: Sequence[str] = (),
+        stand_ins: int = 0,
     ) -> Self:
         """`labels` are those of the first `texts`. `copies` are columns, with "" for no copy."""
         parts, count = [], len(texts)
@@ -71,7 +76,8 @@ class Corpus:
             count += len(given)
         named = count + np.arange(len(names)) if names else None
         whole = encoder.tokenize_whole(texts)
-        others = encoder.tokenize(pd.concat([*parts, pd.Series(names, dtype="str")]))
+        spelled = pd.concat([pd.Series(x, dtype="str") for x in (texts, *parts, names)])
+        others = encoder.tokenize(spelled.iloc[len(texts) :])
         tokens = Tokens.joined(chain(whole.cut(encoder.max_length).parts(), others.parts()))
         truncated = int(tokens.truncated[: len(texts)].sum())
         tokens = for_training(tokens)
@@ -101,6 +107,8 @@ class Corpus:
             named,
             truncated,
             whole,
+            spelled,
+            stand_ins,
         )
 
     @property
@@ -126,12 +134,15 @@ class Corpus:
     def embed(self, params: Params, texts: np.ndarray | None = None) -> np.ndarray:
         """The vectors of `texts`; by default the labeled and the pool."""
         title = "Embedding texts" if texts is None else None
+        texts = np.arange(len(self.copies)) if texts is None else texts
+        if params is self.encoder.params:  # The vector cache may have these.
+            return self.pretrained.embed_in_fit(self.texts.iloc[texts])
 
         def vectors(part: np.ndarray) -> np.ndarray:
             batches = packed_batches(self.tokens, part, Layout.fitting(self.tokens.lengths))
-            return per_text(self.encoder.network.embed, (params,), batches, part, title)
+            return per_text(self.encoder.network.embed_published, (params,), batches, part, title)
 
-        return shared_pass(vectors, np.arange(len(self.copies)) if texts is None else texts)
+        return shared_pass(vectors, texts)
 
     def full_params(self, params: Params) -> Params:
         """Trained encoder parameters, with their words put back in the pretrained table."""

@@ -10,10 +10,10 @@ import numpy as np
 
 from lsl_jax.data.order import RowStream
 from lsl_jax.data.packing import Layout, Packed, pack
+from lsl_jax.linear.word_head import WordHead
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.supervised import Supervised, TextBatch
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.training.hosts import own_rows
 from lsl_jax.training.loop import Feed, Round, Trained, train
 from lsl_jax.training.optimizer import Schedule
@@ -82,6 +82,8 @@ class Fitted(NamedTuple):
     seen: tuple[np.ndarray, np.ndarray] | None = None
     """The final vectors and logits of the corpus's first texts, if the recipe has them anyway."""
     word_head: WordHead | None = None
+    suspects: list[tuple[int, int, float]] | None = None
+    """If labels were checked: each doubted one's row, a better class, and the chance of a fault."""
 
 
 @dataclass(frozen=True)

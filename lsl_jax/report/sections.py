@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from lsl_jax.linear.calibration import COVERAGE
 from lsl_jax.recipes.few_label.explain import Matching
 from lsl_jax.report import plots
 from lsl_jax.report.page import Section, Shaded
@@ -47,11 +48,27 @@ def _shaded(matching: Matching, label: Any) -> Shaded:
     return Shaded(caption if label is None else f"{caption}, labeled {label}", tokens)
 
 
+def accuracy_facts(summary: Values) -> Values:
+    if not (interval := summary.get("accuracy_interval")):
+        return {}
+    name = f"Accuracy to expect ({COVERAGE:.0%} interval, from held-out labels)"
+    return {name: " to ".join(f"{end:.0%}" for end in interval)}
+
+
+def suspects_table(suspects: pd.DataFrame) -> dict[Any, Values]:
+    return (
+        suspects.drop(columns="row")
+        .set_axis("row " + (suspects["row"] + 1).astype("str"))
+        .to_dict("index")
+    )
+
+
 def few_label_sections(
     summary: Values,
     history: list[Values],
     classes: list[Any],
     words: dict[str, dict[Any, list[str]]] | None,
+    suspects: pd.DataFrame | None,
     examples: list[tuple[Matching, Any]],
     results: Values | None,
 ) -> list[Section]:
@@ -61,15 +78,16 @@ def few_label_sections(
         "unlabeled": "Distinct unlabeled texts",
         "pool": "Of those, used",
         "truncated": "Long texts that lost their middle",
-        "expected_accuracy": "Accuracy to expect, roughly, from held-out labels",
     }
-    facts = _named(summary, names) | {"Classes": len(classes)}
-    facts |= {f"Trust in the stage: {k}": v for k, v in summary.get("trust", {}).items()}
-    sections = [
-        Section("The fit", facts=facts),
-        *_test_sections(results, classes),
-        *_curves(history),
-    ]
+    facts = accuracy_facts(summary) | _named(summary, names) | {"Classes": len(classes)}
+    sections = [Section("The fit", facts=facts)]
+    if suspects is not None and len(suspects):
+        text = (
+            "A model that had not seen these rows contradicts their labels, so the fit gave them "
+            "less weight. Rows count from 1. The confidence is the chance that the label is wrong."
+        )
+        sections.append(Section("Suspect labels", text, table=suspects_table(suspects)))
+    sections += [*_test_sections(results, classes), *_curves(history)]
     if rates := summary.get("held_out_pass_rates") or [r for r in history if "pass_rate" in r]:
         text = "The share of unlabeled texts that the model is sure enough of to learn from."
         sections.append(Section("The gate", text, figure=plots.plot_pass_rate(rates)))

@@ -14,7 +14,12 @@ class Saved(NamedTuple):
 
 
 def _from_format_1(kind: str, saved: Saved) -> Saved:
-    """Every encoder was a `Bert` with mean pooling, that read a text just as it came."""
+    """Every encoder was a `Bert` with mean pooling, that read a text just as it came.
+
+    No fit checked its labels.
+    """
+    if kind == "few-label":
+        saved.config["suspects"] = None
     part = {"adapt": "viewer", "multitask": "ranker"}.get(kind)
     holder = saved.config[part] if part else saved.config
     if "encoder" in holder:

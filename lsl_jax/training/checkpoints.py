@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
+from lsl_jax import __version__
 from lsl_jax.errors import InputError, TrainingError, first_line
 from lsl_jax.training.hosts import from_first_host, is_first_host
 
@@ -80,8 +81,9 @@ class Checkpoints:
 
         try:
             text = (self.folder / f"lsl-jax-{number}.json").read_text()
-            if json.loads(text)["format"] > FORMAT:
-                return {"fault": "is in a newer format; upgrade lsl_jax"}
+            if (version := json.loads(text).get("version", "0.1.0")) != __version__:
+                fix = "finish it with that version, or start over with --restart"
+                return {"fault": f"is from lsl_jax's version {version}, not {__version__}; {fix}"}
             return {"text": text, "arrays": load_arrays(self.folder / f"lsl-jax-{number}")}
         except Exception as error:  # Orbax has no error type of its own.
             return {"fault": f"is damaged ({first_line(error)}); start over with --restart"}
@@ -111,7 +113,9 @@ class Checkpoints:
         """Start to write JSON values and NumPy arrays, which must not change meanwhile."""
         self.wait()
         arrays = {"format": np.array([FORMAT])}
-        text = json.dumps({"format": FORMAT} | _without_arrays(contents, arrays))
+        text = json.dumps(
+            {"format": FORMAT} | _without_arrays(contents, arrays) | {"version": __version__}
+        )
         self._writing = self._writer.submit(self._write, text, arrays)
 
     def _write(self, text: str, arrays: dict[str, np.ndarray]) -> None:

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from lsl_jax.linear.density_ratios import Overlap, find_overlap
-from lsl_jax.linear.heads import CrossFit, Heads, Views, cross_fit, take
-from lsl_jax.linear.priors import Shift, find_shift, ramp, to_shares
-from lsl_jax.linear.self_training import SelfTraining, pseudo_labels, spread
-from lsl_jax.linear.trust import folds_of
+from lsl_jax.linear.folds import folds_of
+from lsl_jax.linear.heads import CrossFit, Heads, Views, balanced, cross_fit, spread, take
+from lsl_jax.linear.priors import prior_correction
+from lsl_jax.linear.self_training import SHARPNESS, TEXT_PARTS, SelfTraining
+from lsl_jax.recipes.adapt.label_shift import Shift, find_shift, ramp
 from lsl_jax.recipes.adapt.networks import Course, History, Lesson, train_perceptron, tune_encoder
 from lsl_jax.recipes.adapt.predictor import Learned, Rows, Viewer
 
@@ -26,6 +28,8 @@ TARGET = 1
 ROWS_FOR_A_NETWORK = 100
 _HELD_OUT_FOLDS, _MOST_HELD_OUT = 7, 2000
 _LEAST_TARGET_PER_CLASS = 10
+_ANCHOR = 0.3
+"""The part that the source's heads keep in self-training."""
 
 
 @dataclass(frozen=True)
@@ -151,56 +155,93 @@ class _Fit:
     def logits(self, heads: Heads) -> np.ndarray:
         return heads(take(self.read, self.problem.unlabeled))
 
-    def self_training(self, fit: CrossFit) -> SelfTraining:
-        problem = self.problem
-        return SelfTraining(self.read, fit.parts, problem.labels, self.weights, problem.classes)
+    def self_train(self, fit: CrossFit, shares: np.ndarray | None) -> tuple[Heads, np.ndarray]:
+        """Heads with the shares in their bias, as confident as the source's were; and the shares.
 
-    def self_train(self, fit: CrossFit, shares: np.ndarray) -> Heads:
-        """The new heads are made as confident as the calibrated ones were."""
-        heads = self.self_training(fit).run(fit.heads, shares)
-        return heads.adjusted(spread(self.logits(fit.heads)) / spread(self.logits(heads)))
+        Without `shares`, they are estimated along the way.
+        """
+        problem, rows = self.problem, np.flatnonzero(self.problem.is_target)
+        views, parts = (
+            take(self.read, rows),
+            fit.parts if problem.rows.table is not None else TEXT_PARTS,
+        )
+        self.training = SelfTraining(views, parts, _ANCHOR)
+        targets = np.eye(problem.classes, dtype="f")[
+            problem.labels[rows[rows < len(problem.labels)]]
+        ]
+        taught = self.training.run(fit.heads, fit.heads(views), targets, shares)
+        heads = taught.heads.adjusted(shift=np.log(taught.priors))
+        scale = spread(self.logits(fit.heads)) / spread(self.logits(heads))
+        return heads.adjusted(scale), taught.priors
 
     def reason_to_stay(self) -> str | None:
         if self.problem.has_small_target:
             return "the target has too few rows to learn from"
         return "the domains look alike" if self.overlap.auc() < 0.6 else None
 
+    def reverse_skill(self, heads: Heads, shares: np.ndarray) -> float:
+        """How far above chance the labeled rows are classified, by what `heads` teach the target.
+
+        This is reverse validation (Zhong et al., 2010). Guesses that follow something other than
+        the classes teach nothing about the source.
+        """
+        problem, own = self.problem, np.bincount(self.problem.labels) / len(self.problem.labels)
+        target = take(self.read, np.flatnonzero(problem.is_target))
+        taught = self.training.learn(_pseudo_labels(heads(target), shares))[0]
+        guesses = _pseudo_labels(taught(take(self.read, problem.labeled)), own)
+        skill = guesses[problem.labeled, problem.labels] - own[problem.labels]
+        return float(np.average(skill, weights=balanced(problem.labels, self.weights)))
+
     def has_drifted(self, fit: CrossFit, heads: Heads, shares: np.ndarray) -> bool:
         """Self-training always costs some skill on the source; less, the closer the domains are."""
-        skill = self.self_training(fit).reverse_skill
-        before, after = (skill(self.logits(each), shares) for each in (fit.heads, heads))
+        before, after = (self.reverse_skill(each, shares) for each in (fit.heads, heads))
         return after < before * (0.95 - 0.55 * ramp(self.overlap.auc(), 0.6, 0.9))
 
 
-def _adapt_heads(run: _Fit, fit: CrossFit, shares: np.ndarray) -> tuple[Heads, str | None]:
-    """The self-trained heads; or the source's, and why `auto` keeps them."""
+def _pseudo_labels(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Sharpened class probabilities, whose mean is `shares`."""
+    scores = SHARPNESS / spread(scores) * scores
+    return softmax(scores + prior_correction(scores, shares), axis=1)
+
+
+def _adapt_heads(
+    run: _Fit, fit: CrossFit, shares: np.ndarray | None
+) -> tuple[Heads, np.ndarray] | str:
+    """The self-trained heads and their class shares; or why `auto` keeps the source's."""
     judging, course = run.choices.method == "auto", run.choices.course
     if judging and (reason := run.reason_to_stay()):
-        return fit.heads, reason
-    heads = run.self_train(fit, shares)
-    if judging and run.has_drifted(fit, heads, shares):
-        return fit.heads, "self-training drifted away from the source's classes"
+        return reason
+    heads, found = run.self_train(fit, shares)
+    if judging and run.has_drifted(fit, heads, found):
+        return "self-training drifted away from the source's classes"
     if run.choices.network and (course.length > 1 or not judging):
-        guesses = pseudo_labels(run.logits(heads), shares)
+        guesses = _pseudo_labels(run.logits(heads), found)
         run.train_network(replace(course, stage="self-train"), guesses)
-        heads = run.self_train(run.source_heads()[0], shares)
-    return heads, None
+        return run.self_train(run.source_heads()[0], shares)
+    return heads, found
 
 
-def _target_heads(run: _Fit, fit: CrossFit, shift: Shift) -> tuple[Heads, str | None]:
+def _target_heads(run: _Fit, fit: CrossFit, shift: Shift) -> tuple[Heads, Shift, str | None]:
     """The method's final heads, with the class shares in their bias."""
     method, problem, shares = run.choices.method, run.problem, run.choices.class_prior
     # Shares that are meant for the target are met there, if it has the rows to show them.
     meet = (method == "auto" or shares is not None) and not problem.has_small_target
+    # Texts fall into clusters by class, so that self-training can find their shares.
+    free = method == "auto" and shares is None and problem.rows.table is None
     if shares is None:
         shares = shift.shares if meet else problem.shares(run.weights)
     heads, stayed = fit.heads, None
     if method in ("auto", "self-train"):
-        heads, stayed = _adapt_heads(run, fit, shares)
-    bias = (
-        to_shares(run.logits(heads), shares) if meet or method == "self-train" else np.log(shares)
-    )
-    return heads.adjusted(shift=bias), stayed
+        adapted = _adapt_heads(run, fit, None if free else shares)
+        if isinstance(adapted, str):
+            stayed = adapted
+        elif free:
+            return adapted[0], shift._replace(shares=adapted[1]), None
+        else:
+            heads = adapted[0]
+    meet |= method == "self-train"
+    bias = prior_correction(run.logits(heads), shares) if meet else np.log(shares)
+    return heads.adjusted(shift=bias), shift, stayed
 
 
 def fit_adapted(problem: Problem, choices: Choices, viewer: Viewer, views: Views) -> Adapted:
@@ -215,7 +256,7 @@ def fit_adapted(problem: Problem, choices: Choices, viewer: Viewer, views: Views
         if method == "dann+reweight":
             run.weights = problem.weights(aligned.weights())
     fit, shift = run.source_heads()
-    heads, stayed = _target_heads(run, fit, shift)
+    heads, shift, stayed = _target_heads(run, fit, shift)
     right = (fit.logits + np.log(problem.shares(run.weights))).argmax(1) == problem.labels[fit.rows]
     findings |= {
         "kept_source_model": stayed,

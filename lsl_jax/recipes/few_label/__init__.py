@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from sklearn.preprocessing import normalize
+import pandas as pd
 
 from lsl_jax.errors import InputError
-from lsl_jax.linear.trust import Labeler
 from lsl_jax.methods.mixtext import MixText
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.methods.supervised import Supervised
 from lsl_jax.methods.uda import Uda
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.few_label.auto import fit_auto
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.auto import fit_auto, pool_size, solve_corpus
 from lsl_jax.recipes.few_label.pcm import MOST_SLOTS, Rounds, first_words, pcm_batches
 from lsl_jax.recipes.finetuning import Batches, Budget, Fitted, Options, finish
 
@@ -51,12 +51,8 @@ def _fit_pcm(corpus: Corpus, options: Options, update_words: bool = True, **abla
     if method.frozen_targets or corpus.classes > MOST_SLOTS:
         reach = 3 * budget.steps * budget.unlabeled_batch // 2
         corpus = corpus.with_pool(max(reach, 20 * corpus.classes))
-        params = corpus.encoder.params
-        names = normalize(corpus.embed(params, corpus.names)) if corpus.seeds else None
-        vectors = corpus.embed(params)
-        labeler = Labeler(vectors, corpus.labels, corpus.classes, names, options.shares)
-        head, shares = labeler.label(labeler.judge())
-        guide = head(labeler.space.vectors)
+        solved = solve_corpus(corpus, corpus.encoder.params, options.shares)
+        shares, guide = solved.solution.priors, solved.logits
     batches = pcm_batches(corpus, method, budget, options.seed, guide)
     rounds = Rounds(batches, shares, guide, update_words=update_words and method.slots)
     return rounds.train(first_words(corpus, options.seed) if method.slots else {})
@@ -68,6 +64,8 @@ class Recipe(NamedTuple):
     """The settings that it obeys, besides those common to all."""
     pool: str = "required"
     """Whether unlabeled texts are `required`, `optional` or `unused`."""
+    pool_size: Callable[[Encoder, pd.Series, int, Options], int] | None = None
+    """How many of a pool's texts it reads for so many classes, if not all."""
 
 
 _TRAINING = ("preset", "steps", "batch_size", "learning_rate")
@@ -76,7 +74,9 @@ _GATED = (*_SEMI, "gate", "class_prior", "accumulation")
 _SLOTTED = (*_GATED, "class_words")
 
 RECIPES = {
-    "auto": Recipe(fit_auto, ("effort", "class_prior", "class_words", "accumulation"), "optional"),
+    "auto": Recipe(
+        fit_auto, ("effort", "class_prior", "class_words", "accumulation"), "optional", pool_size
+    ),
     "pcm": Recipe(_fit_pcm, _SLOTTED),
     "supervised": Recipe(partial(_fit_plain, Supervised), (*_TRAINING, "accumulation"), "unused"),
     "uda": Recipe(partial(_fit_plain, Uda), (*_SEMI, "accumulation")),

@@ -1,67 +1,94 @@
-"""The default few-label recipe: turn the encoder, label the pool, then PCM on those labels.
+"""The default few-label recipe: embed, solve, and fine-tune only where that falls short.
 
 Budgets count tokens and not seconds, so a fit does the same work on any machine.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
+from sklearn.preprocessing import normalize
 
 from lsl_jax.data.ngrams import MOST_KEYS, Ngrams
-from lsl_jax.linear.pool_labels import SHARPNESS
-from lsl_jax.linear.trust import is_pool
+from lsl_jax.linear.calibration import Accuracy
+from lsl_jax.linear.heads import Views, spread, take
+from lsl_jax.linear.priors import prior_correction
+from lsl_jax.linear.word_head import WordHead
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.recipes.corpus import Corpus
-from lsl_jax.recipes.few_label.calibration import (
-    Accuracy,
-    calibrated,
-    corrected_shares,
-    final_heads,
-)
-from lsl_jax.recipes.few_label.class_names import ClassNames
-from lsl_jax.recipes.few_label.contrastive import between, prior_trust, turn
-from lsl_jax.recipes.few_label.cotraining import Cotrainer
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.contrastive import fine_tune
 from lsl_jax.recipes.few_label.pcm import Rounds, mine, pcm_batches, slot_count
+from lsl_jax.recipes.few_label.solver import Checked, Solution, solve
 from lsl_jax.recipes.few_label.word_mining import as_memory
-from lsl_jax.recipes.few_label.word_view import WordView
 from lsl_jax.recipes.finetuning import Budget, Fitted, Options
 
 
 class Effort(NamedTuple):
     """The tokens that each stage may read."""
 
-    judging: int
-    turning: int
     pool: int
+    contrastive: int
     pcm: int
 
 
 EFFORTS = {
-    "quick": Effort(30_000, 20_000, 80_000, 0),
-    "normal": Effort(40_000, 20_000, 120_000, 70_000),
-    "thorough": Effort(400_000, 40_000, 2_000_000, 1_500_000),
+    "quick": Effort(80_000, 0, 0),
+    "normal": Effort(200_000, 60_000, 0),
+    "thorough": Effort(2_000_000, 400_000, 1_500_000),
 }
-_LEAST_POOL_TRUST = 0.25
-"""Below this, training on the pool's labels is not worth its time."""
-_PCM_SHARE = 0.6
-"""PCM also learns its targets' errors, so the weights move only part of the way to its."""
+_GOOD_ENOUGH = 0.9
+"""Above this held-out accuracy, fine-tuning is not even tried."""
+_SUSPECT = 0.3
+"""A label that is this likely to be wrong is listed, and is left out of any fine-tuning."""
 _MOST_WORD_WEIGHTS = 4_000_000
 """With many classes, fewer words and pairs are kept."""
 
 
-def _sampled(corpus: Corpus, tokens: int) -> Corpus:
-    """With a pool of about this many tokens, but enough texts to show each class."""
-    texts = tokens / corpus.mean_length(np.arange(len(corpus.copies)))
-    return corpus.with_pool(max(int(texts), tokens // 200, 20 * corpus.classes))
+def pool_size(encoder: Encoder, pool: pd.Series, classes: int, options: Options) -> int:
+    """As many texts as the effort has tokens for, but enough to show each class."""
+    lengths = encoder.tokenize(pool[:200]).lengths
+    tokens = EFFORTS[options.effort or "normal"].pool
+    return max(tokens * len(lengths) // max(int(lengths.sum()), 1), 20 * classes)
 
 
-def _pcm(
-    corpus: Corpus, encoder: Params, logits: np.ndarray, shares: np.ndarray, tokens: int, seed: int
-) -> Fitted:
-    """PCM from the pool's labels. Its slots only read, so the encoder works without them later."""
+class Solved(NamedTuple):
+    solution: Solution
+    views: Views
+    """Of the corpus's labeled texts and its pool."""
+    ngrams: Ngrams
+
+    @property
+    def logits(self) -> np.ndarray:
+        return self.solution.heads(self.views)
+
+
+def solve_corpus(
+    corpus: Corpus, params: Params, priors: np.ndarray | None, checked: Checked | None = None
+) -> Solved:
+    """Embed the texts and the class names with these encoder parameters, count words, and solve."""
+    count, real = len(corpus.copies), corpus.labeled[: len(corpus.labels) - corpus.stand_ins]
+    named = np.arange(0) if corpus.names is None else corpus.names
+    vectors = normalize(corpus.embed(params, np.append(np.arange(count), named)))
+    ngrams = Ngrams.fit(corpus.whole, min(MOST_KEYS, _MOST_WORD_WEIGHTS // corpus.classes))
+    views: Views = {"vectors": vectors[:count], "words": ngrams(corpus.whole)[:count]}
+    given, names = take(views, np.append(real, corpus.pool)), vectors[count:]
+    solution = solve(
+        given, corpus.labels[real], corpus.classes, names if len(names) else None, priors, checked
+    )
+    return Solved(solution, views, ngrams)
+
+
+def _pcm(corpus: Corpus, encoder: Params, solved: Solved, tokens: int, seed: int) -> Fitted:
+    """PCM from the solver's labels. Its slots only read, so the encoder works without them later.
+
+    PCM also learns its targets' errors, so the weights move only halfway to its (Wortsman et al.,
+    2022).
+    """
     length = corpus.mean_length(corpus.pool) + slot_count(corpus.classes) + 1
     batch = int(np.clip(800 / length, 8, 32))
     steps = min(tokens / length, 8 * len(corpus.pool)) / batch
@@ -69,76 +96,74 @@ def _pcm(
     steps = max(round(steps / rounds / 5), 1) * rounds * 5
     budget = Budget(steps, batch // 4, batch - batch // 4, rounds=rounds)
     method = Pcm(corpus.encoder.network, corpus.classes, text_sees_slots=False)
-    batches = pcm_batches(corpus, method, budget, seed, logits)
+    batches = pcm_batches(corpus, method, budget, seed, solved.logits)
     params = batches.first_params() | {"encoder": encoder}
     words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
     if corpus.seeds is None:
         words = mine(batches, params, words)
-    return Rounds(batches, shares, logits).train(words, params)
+    fitted = Rounds(batches, solved.solution.priors, solved.logits).train(words, params)
+    halfway = jax.tree.map(lambda a, b: (a + b) / 2, encoder, fitted.params["encoder"])
+    return fitted._replace(params={"encoder": halfway})
 
 
-def _word_view(corpus: Corpus) -> tuple[Ngrams, WordView] | tuple[None, None]:
-    if corpus.whole is None or not is_pool(len(corpus.pool), corpus.classes):
-        return None, None
-    ngrams = Ngrams.fit(corpus.whole, min(MOST_KEYS, _MOST_WORD_WEIGHTS // corpus.classes))
-    return ngrams, WordView(ngrams(corpus.whole))
+def _word_head(solved: Solved, settle: bool) -> tuple[WordHead | None, np.ndarray]:
+    """The head on words, and the bias that is left for the head on vectors."""
+    solution, heads = solved.solution, solved.solution.heads
+    if solution.word_logits is None:
+        return None, heads.bias
+    factor = np.float32(spread(solution.word_logits) / spread(solution.logits))
+    alone = solution.word_logits / factor
+    shift = prior_correction(alone, solution.priors).astype(np.float32)
+    head = WordHead(*solved.ngrams, heads.kernels["words"] / factor, shift, factor)
+    head = head.settling(alone + shift, solution.logits) if settle else head
+    return head, heads.bias - factor * shift
 
 
 def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     effort, params = EFFORTS[options.effort or "normal"], corpus.encoder.params
-    names, (ngrams, words) = ClassNames.of(corpus), _word_view(corpus)
-
-    def labeler_of(sample: Corpus, params: Params, shares: Any, turned: float) -> Cotrainer:
-        vectors, named = sample.embed(params), names(params)
-        return Cotrainer(vectors, corpus.labels, corpus.classes, named, shares, words, turned)
-
-    corpus = _sampled(corpus, effort.pool)
-    judged = _sampled(corpus, effort.judging) if prior_trust(corpus) else corpus
-    labeler = labeler_of(judged, params, options.shares, 0.0)
-    trust = labeler.judge()
-    pcm_tokens = effort.pcm if trust.pool >= _LEAST_POOL_TRUST else 0
-
-    # The labeled texts get some of the time that the pool is not trusted with.
-    tokens = effort.turning + (effort.pcm - pcm_tokens) // 3
-    turned = turn(corpus, labeler.space.vectors[corpus.labeled], tokens, options.seed)
-    if prior_trust(corpus):
-        params = turned.params
-        labeler = labeler_of(corpus, params, options.shares, turned.trust)
-    found = first = labeler.label_jointly(trust)
-
     fitted = Fitted(Linear(corpus.encoder.network, corpus.classes), {}, {})
-    if pcm_tokens:
-        trained = _pcm(corpus, params, found.logits, found.shares, pcm_tokens, options.seed)
-        fitted = trained._replace(method=fitted.method)
-        params = between(params, trained.params["encoder"], _PCM_SHARE * trust.pool)
-        labeler = labeler_of(corpus, params, found.shares, turned.trust)
-        found = labeler.label_jointly(trust, first)
-
-    # No row that a stage trained on can calibrate it, so the held-out errors set the confidence.
-    accuracy, shares = Accuracy.of(trust, turned.error_ratio), found.shares
-    if labeler.has_pool and options.shares is None:
-        shares = corrected_shares(shares, trust)
-    unseen = corpus.pool if labeler.has_pool else corpus.labeled
-    final, witness = (calibrated(x, unseen, accuracy, shares, trust.pool) for x in (found, first))
-    # After PCM the encoder agrees with the words more on its pool than it will on new texts.
-    head, word_head = final_heads(
-        final, ngrams, unseen, None if options.effort == "thorough" else witness
+    solved = solve_corpus(corpus, params, options.shares)
+    checked, tuned = solved.solution.checked, None
+    suspects = np.flatnonzero(
+        (checked.wrong > _SUSPECT) & (checked.guesses != corpus.labels[: len(checked.wrong)])
     )
+
+    if effort.contrastive and checked.accuracy.share < _GOOD_ENOUGH:
+        believed, frozen = np.setdiff1d(corpus.labeled, suspects), solved.views["vectors"]
+        tuned = fine_tune(corpus, frozen, believed, effort.contrastive, options.seed)
+    if tuned:
+        trial = Accuracy.of(tuned.right, corpus.labels[tuned.rows], solved.solution.priors)
+        # The final encoder has learned more than the trial's, and then meets the pool as well.
+        checked = checked._replace(accuracy=max(trial, checked.accuracy))
+        params, fitted = tuned.params, fitted._replace(history=tuned.history)
+        solved = solve_corpus(corpus, params, options.shares, checked)
+
+    if effort.pcm and len(solved.solution.pool):
+        labels = corpus.labels.copy()
+        labels[suspects] = checked.guesses[suspects]
+        pcm = _pcm(replace(corpus, labels=labels), params, solved, effort.pcm, options.seed)
+        params = pcm.params["encoder"]
+        fitted = pcm._replace(method=fitted.method, history=fitted.history + pcm.history)
+        solved = solve_corpus(corpus, params, options.shares, checked)
+
+    solution, (words, bias) = solved.solution, _word_head(solved, settle=not effort.pcm)
+    accuracy = checked.accuracy
     findings = {
-        "pool": len(corpus.pool),
-        "trust": {
-            "names": trust.names,
-            "contrastive": turned.trust,
-            "pool": trust.pool,
-            "words": found.word_factor / SHARPNESS,
-        },
-        "class_shares": shares.tolist(),
-        "expected_accuracy": accuracy.expected if len(trust.labels) else None,
+        "pool": len(solution.pool),
+        "trust": solution.parts
+        | {"contrastive": float(bool(tuned)), "words": float(words.factor) if words else 0.0},
+        "class_shares": solution.priors.tolist(),
+        "expected_accuracy": accuracy.expected if accuracy.rows else None,
+        "accuracy_interval": accuracy.interval if accuracy.rows else None,
     }
+    suspects = suspects[np.argsort(-checked.wrong[suspects], kind="stable")]
     return fitted._replace(
-        params={"encoder": params, "head": jax.tree.map(np.float32, head._asdict())},
-        history=turned.history + fitted.history,
-        findings=findings | (fitted.findings or {}),
-        seen=(labeler.space.vectors, final.logits),
-        word_head=word_head,
+        params={
+            "encoder": params,
+            "head": {"kernel": solution.heads.kernels["vectors"], "bias": bias},
+        },
+        findings=(fitted.findings or {}) | findings,
+        seen=(solved.views["vectors"], solved.logits),
+        word_head=words,
+        suspects=[(int(i), int(checked.guesses[i]), float(checked.wrong[i])) for i in suspects],
     )

@@ -1,106 +1,89 @@
-"""The contrastive stage, which turns the encoder toward the task on the labeled texts."""
+"""Contrastive fine-tuning on the labeled texts, where a short trial shows that it helps.
+
+It helps where the classes differ in something that frozen vectors hardly show, such as the form of
+a question. Elsewhere it learns chance words, and spoils the vectors for self-training.
+"""
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from lsl_jax.linear.pool_labels import class_means, cosine_head, spread_of
-from lsl_jax.linear.trust import folds_of, posterior
-from lsl_jax.methods.base import Memory, Params
+from lsl_jax.linear.folds import folds_of
+from lsl_jax.linear.heads import spread
+from lsl_jax.linear.self_training import SHARPNESS
+from lsl_jax.methods.base import Params
 from lsl_jax.methods.contrastive import Contrastive
 from lsl_jax.recipes.corpus import Corpus
+from lsl_jax.recipes.few_label.solver import supervised_head
 from lsl_jax.recipes.finetuning import Batches, Budget, finish
-from lsl_jax.training.loop import Feed, Round
-from lsl_jax.training.step import State
 
-_ROUNDS = 3
-_EVEN_BITS = 80
-"""With labels that hold this much information, turning is as likely to help as to harm."""
-_LEAST_ODDS = 1 / 9
-_EPOCHS, _LEAST_EPOCHS = 30, 3
-_TRIAL_TEXTS = 1024
+_BATCH, _TRIAL_STEPS, _EPOCHS = 16, 20, 40
+_RATE = 1e-4 * 384
+"""The trial's, times the encoder's width. The full run takes half."""
+_TRIAL_ROWS = range(30, 513)
+"""Fewer labels could show no gain, and more are not needed to show one."""
+_STANDARD_ERRORS = 3.0
 
 
-class Turned(NamedTuple):
+class FineTuned(NamedTuple):
     params: Params
-    trust: float
-    """How far the weights were moved from the pretrained toward the trained ones."""
-    error_ratio: float
-    """The errors on held-out rows after turning, over those before."""
     history: tuple[dict[str, Any], ...]
+    rows: np.ndarray
+    right: np.ndarray
+    """Whether the trial got each of those rows right, having held it out."""
 
 
-def between(start: Params, end: Params, share: float) -> Params:
-    """Weights on the line from `start` to `end`, as in WiSE-FT (Wortsman et al., 2022)."""
-    return jax.tree.map(lambda a, b: a + np.float32(share) * (b - a), start, end)
-
-
-def prior_trust(corpus: Corpus) -> float:
-    """A few labels of a few classes are told apart by chance words, to the encoder's harm."""
-    if len(corpus.labels) <= corpus.classes:
-        return 0.0
-    odds = (len(corpus.labels) * np.log2(corpus.classes) / _EVEN_BITS) ** 4
-    return float(odds / (1 + odds)) if odds > _LEAST_ODDS else 0.0
-
-
-def _budget(corpus: Corpus, tokens: int) -> Budget:
-    """About `tokens` of training: more for many labels, and less if a few would be overlearned."""
-    count, length = len(corpus.labels), corpus.mean_length(corpus.labeled)
-    texts = np.clip(
-        tokens * max(count / 100, 1) ** 0.6 / length, _LEAST_EPOCHS * count, _EPOCHS * count
-    )
-    batch = int(np.clip(texts // 24, min(count, 8), 32))
-    steps = int(np.clip(texts / batch // _ROUNDS, 4, 1000)) * _ROUNDS
-    rate = 1e-4 * 384 / corpus.encoder.config.width
-    return Budget(steps, batch, learning_rate=rate, rounds=_ROUNDS)
-
-
-def turn(corpus: Corpus, frozen: np.ndarray, tokens: int, seed: int) -> Turned:
-    """Train on half the labeled texts for a round, judge on the other half, then train on all.
-
-    `frozen` holds the pretrained encoder's vectors of the labeled texts.
-    """
-    labels, pretrained = corpus.labels, corpus.encoder.params
-    if not (prior := prior_trust(corpus)):
-        return Turned(pretrained, 0.0, 1.0, ())
-    held = folds_of(labels, 2) == 0
-    known = corpus.labeled[~held]
-    held[np.flatnonzero(held)[_TRIAL_TEXTS:]] = False
+def _train(
+    corpus: Corpus, frozen: np.ndarray, known: np.ndarray, steps: int, rate: float, seed: int
+) -> Any:
     # Few classes can lie far apart, and a low temperature would stop pushing them too soon.
     temperature = float(np.clip(1.5 / corpus.classes, 0.1, 0.25))
     method = Contrastive(corpus.encoder.network, corpus.classes, temperature)
-    batches = Batches(corpus, method, _budget(corpus, tokens), seed)
-
-    def means_of(vectors: np.ndarray) -> np.ndarray:
-        return class_means(normalize(vectors[known]), labels[known], corpus.classes)
-
-    def held_out_scores(vectors: np.ndarray) -> np.ndarray:
-        means = means_of(vectors)
-        scores = cosine_head(means, means.mean(0))(normalize(vectors))
-        return (scores[held] / spread_of(scores[held] if held.any() else scores)).astype(np.float32)
-
-    def feed(turn: Round) -> Feed:
-        return batches.feed(known=None if turn.step else known)
-
-    def refresh(state: State) -> Memory:
-        if state.memory["judged"]:
-            return state.memory
-        vectors = corpus.embed(state.params["encoder"], corpus.labeled)
-        return {"judged": np.True_, "scores": held_out_scores(vectors)}
-
-    before = held_out_scores(frozen)
+    budget = Budget(steps, _BATCH, learning_rate=rate / corpus.encoder.config.width)
+    batches, center = Batches(corpus, method, budget, seed), frozen.mean(axis=0)
+    one_hot = np.eye(corpus.classes, dtype=np.float32)[corpus.labels[known]]
     trained = batches.train(
-        "Turning the encoder",
-        feed,
-        {"prototypes": normalize(means_of(frozen))},
-        memory={"judged": np.False_, "scores": before},
-        refresh=refresh,
+        "Trying fine-tuning" if rate == _RATE else "Fine-tuning",
+        lambda _: batches.feed(known=known),
+        {"prototypes": normalize(one_hot.T @ normalize(frozen[known] - center))},
+        memory={"center": center},
     )
-    scores = [before, trained.memory["scores"]]
-    trust = float(posterior(scores, labels[held], np.array([1 - prior, prior]))[1])
-    errors = [(candidate.argmax(1) != labels[held]).sum() + 2 for candidate in scores]
-    fitted = finish(method, trained, "contrastive")
-    params = between(pretrained, fitted.params["encoder"], trust)
-    return Turned(params, trust, min(float(errors[1] / errors[0]), 1.0), fitted.history)
+    return finish(method, trained, "contrastive")
+
+
+def fine_tune(
+    corpus: Corpus, frozen: np.ndarray, believed: np.ndarray, tokens: int, seed: int
+) -> FineTuned | None:
+    """Train briefly on each half of the labels; if the other half gains clearly, train on all.
+
+    Args:
+        frozen: The pretrained encoder's unit vectors of the labeled texts and the pool.
+        believed: The labeled texts to train on.
+        tokens: The most to read in the full run, which makes one pass at least.
+    """
+    labels = corpus.labels
+    rows = np.random.default_rng((seed, 6)).permutation(corpus.labeled)[: _TRIAL_ROWS[-1]]
+    folds = folds_of(labels[rows], 2)
+    if (folds >= 0).sum() < _TRIAL_ROWS[0]:
+        return None
+    scores, present = np.zeros((2, len(rows), corpus.classes)), np.unique(labels[rows])
+    scores[:, :, np.setdiff1d(range(corpus.classes), present)] = -np.inf
+    for held in (folds == 0, folds == 1):
+        known = np.intersect1d(believed, rows[~held])
+        if len(present) < 2 or not len(known):
+            return None
+        trial = _train(corpus, frozen, known, _TRIAL_STEPS, _RATE, seed)
+        tuned = normalize(corpus.embed(trial.params["encoder"], rows))
+        for side, vectors in zip(scores, (frozen[rows], tuned), strict=True):
+            found = supervised_head(vectors, labels[rows], 1.0 - held)({"vectors": vectors[held]})
+            side[np.ix_(held, present)] = SHARPNESS * found / spread(found)
+    rows, scores = rows[folds >= 0], scores[:, folds >= 0]
+    before, after = softmax(scores, axis=2)[:, np.arange(len(rows)), labels[rows]]
+    if (after - before).mean() <= _STANDARD_ERRORS * (after - before).std() / np.sqrt(len(rows)):
+        return None
+    texts = np.clip(tokens / corpus.mean_length(believed), len(believed), _EPOCHS * len(believed))
+    full = _train(corpus, frozen, believed, -int(-texts // (10 * _BATCH)) * 10, _RATE / 2, seed)
+    right = scores[1].argmax(axis=1) == labels[rows]
+    return FineTuned(full.params["encoder"], full.history, rows, right)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lsl_jax.data.tokenizing import Texts, Tokens
+from lsl_jax.linear.word_head import WordHead
 from lsl_jax.methods.base import Memory, Params
 from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
@@ -15,7 +16,6 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.finetuning import Fitted
 from lsl_jax.recipes.inference import any_batches, per_text
-from lsl_jax.recipes.word_head import WordHead
 from lsl_jax.training.devices import CachesOnDevices, make_mesh, replicate
 
 _NETWORKS = {"mlp": Supervised, "linear": Linear, "pcm": Pcm}

@@ -30,7 +30,7 @@ def suggest(
     rows = rng.permutation(first_rows)[:CANDIDATES]
     texts = pd.concat([pool.iloc[rows], labeled.iloc[rng.permutation(len(labeled))[:CANDIDATES]]])
     if isinstance(model, Encoder):
-        vectors, doubt = model.embed(texts), np.ones(len(rows))
+        vectors, doubt = model.embed_cached(texts), np.ones(len(rows))
     else:
         outputs = model.outputs(texts)
         best = np.sort(softmax(outputs.logits[: len(rows)], axis=1), axis=1)

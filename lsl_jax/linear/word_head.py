@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from lsl_jax.data.ngrams import Ngrams
 from lsl_jax.data.tokenizing import Tokens
-from lsl_jax.linear.pool_labels import calibrating_scale
+from lsl_jax.linear.calibration import calibrating_scale
 
 _MOST_OVERRULED, _MOST_OF_A_CLASS = 0.003, 0.05
 """The share of the pool, and of any one class, that words alone may answer differently."""
