@@ -6,6 +6,22 @@ import pandas as pd
 
 from experiments.sources import read_split
 
+DEFAULT_ROWS = [
+    ("trec", 10),
+    ("sst2", 10),
+    ("sst5", 10),
+    ("tweet_emotion", 10),
+    ("subjectivity", 10),
+    ("banking77", 10),
+    ("clinc150", 10),
+    ("ag_news", 10),
+    ("ag_news", 3),
+    ("dbpedia", 3),
+    ("imdb", 10),
+    ("nsmc", 10),
+]
+"""Each data set, with its labels a class."""
+
 
 class Draw(NamedTuple):
     labeled: pd.DataFrame

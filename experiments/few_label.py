@@ -17,22 +17,11 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from experiments.draws import load_draw
-from experiments.runner import data_folder, recorded, run_once, summary
+from experiments.draws import DEFAULT_ROWS, load_draw
+from experiments.runner import data_folder, percents, recorded, run_once, summary
 from experiments.sources import origin
 
 PAPER_DATA = ["ag_news", "dbpedia", "yahoo", "imdb"]
-DEFAULT_ROWS = [
-    ("ag_news", 10),
-    ("ag_news", 3),
-    ("dbpedia", 3),
-    ("banking77", 10),
-    ("trec", 10),
-    ("sst2", 10),
-    ("imdb", 10),
-    ("clinc150", 10),
-    ("nsmc", 10),
-]
 TABLES = {
     "default": (DEFAULT_ROWS, ["auto"]),
     "methods": (
@@ -61,7 +50,7 @@ def measure(data, per_class, draw, method, options):
         ):
             table.to_csv(path, index=False)
         start = time.perf_counter()
-        settings = ["--method", method, "--seed", draw, *options]
+        settings = [*([] if method == "auto" else ["--method", method, "--seed", draw]), *options]
         lsl_jax("train", "few-label", labeled, "--unlabeled", pool, "--out", model, *settings)
         seconds = time.perf_counter() - start
         scores = json.loads(lsl_jax("evaluate", model, test, "--json"))
@@ -69,7 +58,7 @@ def measure(data, per_class, draw, method, options):
     kept = ("accuracy", "matching_accuracy", "ece")
     return {name: round(100 * scores[name], 2) for name in kept if name in scores} | {
         "encoder": config["summary"]["encoder"],
-        "augmentation": "none" if method == "supervised" else "token noise",
+        "interval": percents(config["summary"].get("accuracy_interval")),
         "steps": {record["stage"]: record["step"] for record in config["history"]},
         "fit_s": round(seconds),
     }

@@ -37,6 +37,10 @@ def run_once(table: str, cell: dict[str, Any], measure: Callable[[], dict[str, A
     print(line, file=sys.stderr)
 
 
+def percents(shares: list[float] | None) -> list[float] | None:
+    return shares and [round(100 * share, 1) for share in shares]
+
+
 def summary(
     table: str | list[dict[str, Any]], index: list[str], columns: str, value: str, digits: int = 1
 ) -> str:

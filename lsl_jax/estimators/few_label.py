@@ -72,7 +72,7 @@ class FewLabelClassifier(Classifier):
         class_words_: `{"first": {class: words}, "final": {class: words}}`, or None if the fit had
             no class slots.
         suspect_labels_: The labels that look wrong, likeliest first: a DataFrame of the `row` in
-            `texts`, its `label`, a `suggested` one, and the `confidence` that the label is wrong.
+            `texts`, its `label`, a `suggested` one, and the `confidence` in that.
             None unless the method is `auto`.
         history_: The losses and the gate's pass rate, every few steps.
         summary_: The encoder's name, the numbers of texts used and cut, and what the fit found.

@@ -56,8 +56,8 @@ class Accuracy(NamedTuple):
         return betaincinv(right + 1, wrong + 1, [tail, 1 - tail]).tolist()
 
 
-def chance_wrong(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The probability that each label is wrong, given its row's calibrated held-out logits."""
-    agreeing = softmax(logits, axis=1)[np.arange(len(labels)), labels]
-    wrong = LABEL_NOISE * (1 - agreeing) / (logits.shape[1] - 1)
+def chance_wrong(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The probability that each label is wrong, given its row's calibrated held-out chances."""
+    agreeing = chances[np.arange(len(labels)), labels]
+    wrong = LABEL_NOISE * (1 - agreeing) / (chances.shape[1] - 1)
     return wrong / (wrong + (1 - LABEL_NOISE) * agreeing)

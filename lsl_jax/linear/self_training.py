@@ -20,8 +20,6 @@ class SelfTrained(NamedTuple):
     heads: Heads
     """Their logits lack the `priors`."""
     priors: np.ndarray
-    memberships: np.ndarray
-    """Each row's class probabilities."""
     held_out: dict[str, np.ndarray]
     """For each view, what to add to the rows' logits to take out what their own guesses taught."""
 
@@ -80,4 +78,4 @@ class SelfTraining:
             for name, view in self._views.items()
         }
         heads = blend([start, heads], [factor, 1]).adjusted(mixture.kernel, mixture.bias)
-        return SelfTrained(heads, mixture.priors, mixture.memberships, held_out)
+        return SelfTrained(heads, mixture.priors, held_out)

@@ -83,7 +83,7 @@ class Fitted(NamedTuple):
     """The final vectors and logits of the corpus's first texts, if the recipe has them anyway."""
     word_head: WordHead | None = None
     suspects: list[tuple[int, int, float]] | None = None
-    """If labels were checked: each doubted one's row, a better class, and the chance of a fault."""
+    """If labels were checked: each doubted one's row, a better class, and its probability."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def few_label_sections(
     if suspects is not None and len(suspects):
         text = (
             "A model that had not seen these rows contradicts their labels, so the fit gave them "
-            "less weight. Rows count from 1. The confidence is the chance that the label is wrong."
+            "less weight. Rows count from 1. The confidence is in the suggested label."
         )
         sections.append(Section("Suspect labels", text, table=suspects_table(suspects)))
     sections += [*_test_sections(results, classes), *_curves(history)]

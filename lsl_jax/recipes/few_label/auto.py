@@ -43,7 +43,7 @@ EFFORTS = {
 }
 _GOOD_ENOUGH = 0.9
 """Above this held-out accuracy, fine-tuning is not even tried."""
-_SUSPECT = 0.3
+_SUSPECT = 0.2
 """A label that is this likely to be wrong is listed, and is left out of any fine-tuning."""
 _MOST_WORD_WEIGHTS = 4_000_000
 """With many classes, fewer words and pairs are kept."""
@@ -156,7 +156,7 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         "expected_accuracy": accuracy.expected if accuracy.rows else None,
         "accuracy_interval": accuracy.interval if accuracy.rows else None,
     }
-    suspects = suspects[np.argsort(-checked.wrong[suspects], kind="stable")]
+    suspects = suspects[np.argsort(-checked.confidence[suspects], kind="stable")]
     return fitted._replace(
         params={
             "encoder": params,
@@ -165,5 +165,7 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         findings=(fitted.findings or {}) | findings,
         seen=(solved.views["vectors"], solved.logits),
         word_head=words,
-        suspects=[(int(i), int(checked.guesses[i]), float(checked.wrong[i])) for i in suspects],
+        suspects=[
+            (int(i), int(checked.guesses[i]), float(checked.confidence[i])) for i in suspects
+        ],
     )

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from lsl_jax.linear.calibration import LABEL_NOISE, Accuracy, calibrating_scale, chance_wrong
@@ -20,8 +21,9 @@ from lsl_jax.linear.self_training import TEXT_PARTS, SelfTraining
 _FOLDS, _C = 5, 10.0
 _NAMES_PART, _POOL_PART = 0.4, 0.85
 """What the class names and self-training are taken to deserve, before any row is held out."""
-_ANCHOR = 0.1
-_POOL_PER_CLASS = 5
+_LEAST_ANCHOR, _TEXTS_PER_LABEL = 0.1, 10
+"""The supervised heads' part in self-training, where a label or a name is worth so many texts."""
+_LEAST_POOL, _POOL_PER_CLASS = 100, 5
 """A smaller pool says too little about the classes."""
 
 
@@ -30,6 +32,8 @@ class Checked(NamedTuple):
 
     accuracy: Accuracy
     guesses: np.ndarray
+    confidence: np.ndarray
+    """The probability of each guess."""
     wrong: np.ndarray
     """The probability that each label is wrong."""
 
@@ -106,10 +110,12 @@ def solve(
     """
     known, vectors = np.arange(len(labels)), views["vectors"]
     pool = len(known) + np.flatnonzero(in_support(vectors[known], vectors[len(known) :]))
-    pool = pool if len(pool) >= _POOL_PER_CLASS * classes else pool[:0]
+    pool = pool if len(pool) >= max(_LEAST_POOL, _POOL_PER_CLASS * classes) else pool[:0]
     labeled, views = take(views, known), take(views, np.append(known, pool))
     one_hot = np.eye(classes, dtype=np.float32)[labels]
-    training = SelfTraining(views, TEXT_PARTS, _ANCHOR) if len(pool) else None
+    worth = _TEXTS_PER_LABEL * (len(labels) + classes)
+    anchor = max(_LEAST_ANCHOR, worth / (worth + len(pool)))
+    training = SelfTraining(views, TEXT_PARTS, anchor) if len(pool) else None
     texts = vectors[pool] if training else vectors if names is None else np.vstack([vectors, names])
     starts = partial(_starts, labeled["vectors"], labels, names, texts)
 
@@ -138,9 +144,7 @@ def solve(
         scores = start(views)
         scores[held] = np.tensordot(start_factors, first, 1)
         taught = training.run(start, scores, one_hot * weights[:, None].astype("f"), priors)
-        means = taught.memberships.T @ scores / (taught.memberships.sum(axis=0)[:, None] + 1e-6)
-        scale = spread(taught.heads(views)) / spread(scores)
-        return [start.adjusted(scale, -scale * means.mean(axis=0)), taught.heads], taught
+        return [start.adjusted(spread(taught.heads(views)) / spread(scores)), taught.heads], taught
 
     # Weigh those against self-training, and check the labels.
     by_fold = [candidates(x, 1.0 - mask)[0] for x, mask in zip(fold_starts, masks, strict=True)]
@@ -148,7 +152,7 @@ def solve(
     factors = _stacked(second, labels[held], [1 - _POOL_PART, _POOL_PART])
     factors = factors / factors.sum() if training else factors
     logits = np.tensordot(factors, second, 1)
-    guesses, wrong = checked[1:] if checked else _check_labels(logits, labels, held)
+    guesses, confidence, wrong = checked[1:] if checked else _check_labels(logits, labels, held)
 
     # Fit on every label, as far as it is believed.
     weights = np.maximum(1 - wrong, 1e-3)
@@ -156,7 +160,9 @@ def solve(
     priors = taught.priors if taught else label_shares(one_hot) if priors is None else priors
     heads, logits = blend(final, factors).adjusted(shift=np.log(priors)), logits + np.log(priors)
     right = logits.argmax(axis=1) == labels[held]
-    checked = checked or Checked(Accuracy.of(right, labels[held], priors), guesses, wrong)
+    checked = checked or Checked(
+        Accuracy.of(right, labels[held], priors), guesses, confidence, wrong
+    )
 
     word_logits = None
     if taught:
@@ -173,13 +179,14 @@ def solve(
     return Solution(heads, priors, checked, parts, pool, scale * logits[: len(pool)], word_logits)
 
 
-def _check_labels(
-    logits: np.ndarray, labels: np.ndarray, held: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's likeliest class, and the chance that its label is wrong, from the `held` rows'."""
-    guesses, wrong = labels.copy(), np.zeros(len(labels))
+def _check_labels(logits: np.ndarray, labels: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
+    """The arrays of `Checked`, from the logits of the `held` rows. The others' labels stand."""
+    guesses, confidence, wrong = labels.copy(), np.ones(len(labels)), np.zeros(len(labels))
     if len(held):
         guesses[held] = logits.argmax(axis=1)
         accuracy = Accuracy((guesses[held] == labels[held]).mean(), len(held)).expected
-        wrong[held] = chance_wrong(calibrating_scale(logits, accuracy) * logits, labels[held])
-    return guesses, wrong
+        chances = softmax(calibrating_scale(logits, accuracy) * logits, axis=1)
+        confidence[held], wrong[held] = chances.max(axis=1), chance_wrong(chances, labels[held])
+        # A class's lone label was never checked, and may be the wrong one of the two.
+        wrong[~np.isin(guesses, labels[held]) | (guesses == labels)] = 0
+    return [guesses, confidence, wrong]
