@@ -12,7 +12,6 @@ from typer.main import get_command
 import lsl_jax
 from lsl_jax.cli.app import app
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.few_label.auto import EFFORTS
 from tests.cli.test_few_label_commands import invoke
 from tests.toy import make_blobs, make_texts
 
@@ -72,7 +71,6 @@ def write_data():
 def test_the_examples_run(page, tiny_encoder, tmp_path, monkeypatch, one_device):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lsl_jax.recipes.multitask.fit._FEWEST_STEPS", 10)
-    monkeypatch.setitem(EFFORTS, "normal", EFFORTS["normal"]._replace(pcm=1000))
     load = Encoder.load
     monkeypatch.setattr(Encoder, "load", lambda name, *others: load(tiny_encoder, *others))
     names = write_data() | {"__name__": "builtins"}

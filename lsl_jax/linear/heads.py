@@ -75,13 +75,18 @@ def logistic(name: str, view: Matrix, labels: np.ndarray, weights: np.ndarray, c
 
 @_THREADS.wrap(limits=1)
 def stack(
-    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray, noise: float
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    prior: np.ndarray,
+    noise: float,
+    doubt: float = 0.5,
 ) -> np.ndarray:
     """The factor on each of some `[candidates, rows, classes]` held-out scores (Wolpert, 1992).
 
     The factors maximize the likelihood of the labels, of which a share `noise` may be wrong, under
-    a log-normal around `prior`. So a dozen rows move them little, and a thousand decide. A rare
-    class's few rows count as few, however much they weigh.
+    a log-normal around `prior` whose deviation is `doubt`. So a dozen rows move them little, and a
+    thousand decide. A rare class's few rows count as few, however much they weigh.
     """
     one_hot = np.eye(scores.shape[2], dtype=np.float32)[labels]
     weights = balanced(labels, weights)
@@ -93,7 +98,8 @@ def stack(
         right = (1 - noise) * (chances * one_hot).sum(axis=1)
         seen = right + noise / scores.shape[2]
         slope = np.tensordot(scores, (weights * right / seen)[:, None] * (chances - one_hot), 2)
-        return -weights @ np.log(seen) + 2 * moves @ moves, slope * factors + 4 * moves
+        pull = moves / doubt**2
+        return -weights @ np.log(seen) + moves @ pull / 2, slope * factors + pull
 
     moves = minimize(loss, np.zeros(len(prior)), jac=True, bounds=[(-4, 4)] * len(prior)).x
     return prior * np.exp(moves)

@@ -29,7 +29,7 @@ class SelfTraining:
 
     Args:
         views: Of any labeled rows, and then of the pool. One named `words` holds counts.
-        parts: Each view's part in the blend.
+        parts: Each view's part in the blend, if all were equally telling.
         anchor: The part that the starting heads keep in every round.
     """
 
@@ -37,21 +37,27 @@ class SelfTraining:
         self._views, self._anchor = views, anchor
         self._learners: list[tuple[str, Learner, float]] = []
         for name, view in views.items():
-            part = (1 - anchor) * parts[name] / sum(parts[name] for name in views)
-            if name == "words":
-                self._learners.append((name, NaiveBayes(view), part * _BAYES_PART))
-                part *= 1 - _BAYES_PART
-            self._learners.append((name, Discriminant(view), part))
+            bayes = _BAYES_PART * (name == "words")
+            self._learners.append((name, Discriminant(view), parts[name] * (1 - bayes)))
+            if bayes:
+                self._learners.append((name, NaiveBayes(view), parts[name] * bayes))
 
     def learn(self, memberships: np.ndarray) -> tuple[Heads, dict[str, Any]]:
-        """Heads from soft labels, and each view's held-out part of their scores."""
+        """Heads from soft labels, and each view's held-out part of their scores.
+
+        A learner counts as far as those scores agree with the labels, so noise counts for nothing.
+        """
+        centered = memberships - memberships.mean(axis=0)
         kernels: dict[str, Any] = dict.fromkeys(self._views, 0)
-        scores = kernels.copy()
+        scores, total = kernels.copy(), 0.0
         for name, learner, part in self._learners:
             kernel, held_out = learner.fit(memberships)
-            kernels[name] += (factor := part / spread(held_out)) * kernel
-            scores[name] += factor * held_out
-        return Heads(kernels, np.zeros(memberships.shape[1], np.float32)), scores
+            size = spread(held_out)
+            total += (weight := part * max(float((held_out * centered).mean()) / size, 1e-6))
+            kernels[name] += weight / size * kernel
+            scores[name] += weight / size * held_out
+        heads = Heads(kernels, np.zeros(memberships.shape[1])).adjusted(1 / total)
+        return heads, {name: part / total for name, part in scores.items()}
 
     def run(
         self, start: Heads, scores: np.ndarray, targets: np.ndarray, priors: np.ndarray | None
@@ -66,7 +72,7 @@ class SelfTraining:
         guesses = softmax(SHARPNESS / spread(scores) * (scores - scores.mean(axis=0)), axis=1)
         guesses[:labeled] = targets > 0
         mixture = fit_mixture(scores, guesses, targets, priors)
-        anchored = (factor := self._anchor / spread(scores)) * scores
+        anchored = (factor := self._anchor / (1 - self._anchor) / spread(scores)) * scores
         for _ in range(_ROUNDS):
             guesses = softmax(scores @ mixture.kernel + mixture.bias + np.log(mixture.priors), 1)
             guesses[:labeled] = weights * mixture.memberships[:labeled]

@@ -65,6 +65,18 @@ def test_predict_keeps_every_row_and_cell_and_disarms_formulas(folder):
     ]
 
 
+def test_train_and_its_report_list_a_wrong_label_beside_its_id(tmp_path, tiny_encoder, one_device):
+    texts, labels = make_texts(10)
+    labels[3] = "sport"
+    rows = {"ticket": [f"T{n:03}" for n in range(30)], "text": texts, "label": labels}
+    pd.DataFrame(rows).to_csv(file := tmp_path / "rows.csv", index=False)
+    output = invoke("train", "few-label", file, "--out", tmp_path / "m", "--encoder", tiny_encoder)
+    assert "90% interval" in output
+    words = output.splitlines()[-1].split()
+    assert words[:4] + words[5:] == ["row", "4", "sport", "food", "T003", *texts[3].split()]
+    assert "row 4" in (tmp_path / "m/report.html").read_text()
+
+
 def test_suggest_picks_only_unlabeled_rows(folder):
     rows = parse(invoke("suggest", folder / "train.csv", "--model", folder / "model", "--count", 5))
     table = pd.read_csv(folder / "train.csv")

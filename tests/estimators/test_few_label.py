@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from lsl_jax import FewLabelClassifier, InputError, load, matching_probe
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.auto import EFFORTS
+from lsl_jax.recipes.few_label.encoder_choice import best_encoder
 from lsl_jax.report.plots import plot_matching
 from tests.toy import FILLER, TOPICS, make_texts
 
@@ -77,16 +82,77 @@ def test_fixed_words_stay_as_they_were_mined(make):
     assert words["first"] == words["final"]
 
 
-def test_the_default_runs_all_three_stages_over_many_classes(make):
+def test_a_thorough_fit_adds_pcm_also_over_many_classes(make, monkeypatch):
     """Each class is a pair of words. So many need shortlisted slots."""
+    monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(pcm=20_000))
     rng, words = np.random.default_rng(0), [word for topic in TOPICS.values() for word in topic]
     labels = np.arange(600) % 20
     texts = [" ".join([words[k], words[k + 10], *rng.choice(FILLER, 4)]) for k in labels]
-    model = make().fit(texts[:60], labels[:60], texts[60:400])
+    model = make(effort="thorough").fit(texts[:60], labels[:60], texts[60:400])
 
-    assert {record["stage"] for record in model.history_} == {"contrastive", "pcm"}
+    assert model.history_[-1]["stage"] == "pcm"
     assert model.predict(texts[400:]).dtype.kind == "i"
     assert model.score(texts[400:], labels[400:]) > 0.9
+
+
+def test_the_default_fine_tunes_only_where_a_trial_shows_a_gain(make):
+    """One filler word tells the class, amid topics that fill the frozen vectors."""
+    labels, rng = np.arange(500) % 2, np.random.default_rng(0)
+    topics = [word for topic in TOPICS.values() for word in topic]
+    texts = [" ".join([FILLER[k], *rng.choice(topics, 12)]) for k in labels]
+    frozen, tuned = (make(effort=x).fit(texts[:60], labels[:60]) for x in ("quick", "normal"))
+    assert {record["stage"] for record in tuned.history_} == {"contrastive"}
+    assert tuned.score(texts[60:], labels[60:]) > frozen.score(texts[60:], labels[60:]) + 0.05
+    assert not make().fit(texts[:60], rng.permutation(labels[:60])).history_
+
+
+def test_wrong_labels_are_listed_by_their_rows_and_do_no_harm(make, tmp_path):
+    texts, labels = make_texts(10)
+    labels[3] = labels[6] = "sport"
+    model = make().fit(["", *POOL, *texts], [None] * (1 + len(POOL)) + labels)
+    suspects = model.suspect_labels_
+    assert sorted(suspects["row"] - 1 - len(POOL)) == [3, 6]
+    assert {*zip(suspects["label"], suspects["suggested"], strict=True)} == {("sport", "food")}
+    assert suspects["confidence"].is_monotonic_decreasing
+    assert model.score(*TEST) > 0.98
+    model.save(tmp_path)
+    pd.testing.assert_frame_equal(load(tmp_path).suspect_labels_, suspects)
+
+
+def test_right_labels_raise_no_suspicion_and_get_an_interval(quick, pcm):
+    assert list(quick.suspect_labels_) == ["row", "label", "suggested", "confidence"]
+    assert (len(quick.suspect_labels_), pcm.suspect_labels_) == (0, None)
+    low, high = quick.summary_["accuracy_interval"]
+    assert 0.7 < low < quick.summary_["expected_accuracy"] < high < 1
+
+
+def test_a_further_fit_embeds_only_new_texts_even_of_a_sampled_pool(
+    make, vector_cache, monkeypatch
+):
+    embedded, embed, (pool, truth) = [], Encoder.embed, make_texts(100, seed=1)
+    monkeypatch.setattr(Encoder, "embed", lambda *x: embedded.append(len(x[1])) or embed(*x))
+    first, second = (make(max_pool=150).fit(TEXTS, LABELS, pool) for _ in range(2))
+    assert embedded == [12 + 150 + 3]
+    np.testing.assert_array_equal(first.predict_proba(TEST[0]), second.predict_proba(TEST[0]))
+    make(max_pool=150).fit(TEXTS + pool[:6], LABELS + truth[:6], pool[::-1])
+    assert embedded[1:] == [6]
+
+
+def test_enough_labels_choose_the_better_encoder(tiny_encoder, one_device):
+    good, (texts, labels) = Encoder.load(tiny_encoder), make_texts(20)
+    words = np.random.default_rng(0).normal(0, 1e-3, good.params["words"].shape).astype("f")
+    poor = replace(good, params=good.params | {"words": words})
+    numbers = np.unique(labels, return_inverse=True)[1]
+    for encoders in ([good, poor], [poor, good]):
+        assert best_encoder(encoders, pd.Series(texts), numbers) is good
+
+
+def test_a_prefix_is_kept_with_the_model(make, quick, tmp_path):
+    model = make(effort="quick", prefix="today ").fit(TEXTS, LABELS, POOL)
+    model.save(tmp_path)
+    assert load(tmp_path).text_encoder.prefix == "today "
+    plain = quick.text_encoder.embed(["today soup"])
+    np.testing.assert_allclose(model.text_encoder.embed(["soup"]), plain, atol=1e-5)
 
 
 def test_class_names_alone_are_enough(make):

@@ -41,6 +41,7 @@ def few_label(kind, corpus, rng):
     batch = batches.feed(corpus.pool if method.reads else None, targets)(0)
     params = {"encoder": corpus.encoder.params, "prototypes": rng.normal(size=(3, 32)).astype("f")}
     memory = as_memory([np.array([5, 6]), np.array([15]), np.array([25, 26, 27])])
+    memory["center"] = np.full(corpus.encoder.width, 0.05, "f")
     return method, params | jax.jit(method.init)(KEY), memory, batch
 
 

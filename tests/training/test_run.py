@@ -88,12 +88,18 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         pass
 
 
-def test_a_checkpoint_in_format_1_still_goes_on(tmp_path, request):
+def test_another_versions_checkpoint_is_refused_by_name_and_left_untouched(tmp_path, request):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
     shutil.copytree(request.config.rootpath / "tests/saved/checkpoint-1", tmp_path / "old")
-    with Run(tmp_path / "old"):
-        assert Checkpoints(tmp_path / "old").load()["progress"]["state"][0] == 20
-        resumed = fit()
-    np.testing.assert_allclose(resumed.weights["w"], fit().weights["w"], atol=1e-5)
+    before = contents()
+    with pytest.raises(InputError, match=r"version 0\.1\.0"), Run(tmp_path / "old"):
+        fit()
+    assert contents() == before
+    with Run(tmp_path / "old", restart=True):
+        fit()
+    assert not contents()
 
 
 def test_metrics_go_to_json_lines_and_to_tensorboard(tmp_path):

@@ -12,7 +12,6 @@ import pandas as pd
 from sklearn.preprocessing import normalize
 
 from lsl_jax.data.ngrams import MOST_KEYS, Ngrams
-from lsl_jax.linear.calibration import Accuracy
 from lsl_jax.linear.heads import Views, spread, take
 from lsl_jax.linear.priors import prior_correction
 from lsl_jax.linear.word_head import WordHead
@@ -23,7 +22,7 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label.contrastive import fine_tune
 from lsl_jax.recipes.few_label.pcm import Rounds, mine, pcm_batches, slot_count
-from lsl_jax.recipes.few_label.solver import Checked, Solution, solve
+from lsl_jax.recipes.few_label.solver import Solution, solve
 from lsl_jax.recipes.few_label.word_mining import as_memory
 from lsl_jax.recipes.finetuning import Budget, Fitted, Options
 
@@ -68,7 +67,7 @@ class Solved(NamedTuple):
 
 
 def solve_corpus(
-    corpus: Corpus, params: Params, priors: np.ndarray | None, checked: Checked | None = None
+    corpus: Corpus, params: Params, priors: np.ndarray | None, earlier: Solution | None = None
 ) -> Solved:
     """Embed the texts and the class names with these encoder parameters, count words, and solve."""
     count, real = len(corpus.copies), corpus.labeled[: len(corpus.labels) - corpus.stand_ins]
@@ -78,7 +77,7 @@ def solve_corpus(
     views: Views = {"vectors": vectors[:count], "words": ngrams(corpus.whole)[:count]}
     given, names = take(views, np.append(real, corpus.pool)), vectors[count:]
     solution = solve(
-        given, corpus.labels[real], corpus.classes, names if len(names) else None, priors, checked
+        given, corpus.labels[real], corpus.classes, names if len(names) else None, priors, earlier
     )
     return Solved(solution, views, ngrams)
 
@@ -109,13 +108,14 @@ def _pcm(corpus: Corpus, encoder: Params, solved: Solved, tokens: int, seed: int
 def _word_head(solved: Solved, settle: bool) -> tuple[WordHead | None, np.ndarray]:
     """The head on words, and the bias that is left for the head on vectors."""
     solution, heads = solved.solution, solved.solution.heads
-    if solution.word_logits is None:
+    if "words" not in solution.pool_logits:
         return None, heads.bias
-    factor = np.float32(spread(solution.word_logits) / spread(solution.logits))
-    alone = solution.word_logits / factor
+    logits = sum(solution.pool_logits.values(), heads.bias)
+    factor = np.float32(spread(solution.pool_logits["words"]) / spread(logits))
+    alone = solution.pool_logits["words"] / factor
     shift = prior_correction(alone, solution.priors).astype(np.float32)
     head = WordHead(*solved.ngrams, heads.kernels["words"] / factor, shift, factor)
-    head = head.settling(alone + shift, solution.logits) if settle else head
+    head = head.settling(alone + shift, logits) if settle else head
     return head, heads.bias - factor * shift
 
 
@@ -123,31 +123,28 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     effort, params = EFFORTS[options.effort or "normal"], corpus.encoder.params
     fitted = Fitted(Linear(corpus.encoder.network, corpus.classes), {}, {})
     solved = solve_corpus(corpus, params, options.shares)
-    checked, tuned = solved.solution.checked, None
-    suspects = np.flatnonzero(
-        (checked.wrong > _SUSPECT) & (checked.guesses != corpus.labels[: len(checked.wrong)])
-    )
+    (check, accuracy), tuned = (solved.solution.check, solved.solution.accuracy), None
+    suspects = np.flatnonzero(check.wrong > _SUSPECT)
+    suspects = suspects[np.argsort(-check.confidence[suspects], kind="stable")]
 
-    if effort.contrastive and checked.accuracy.share < _GOOD_ENOUGH:
+    if effort.contrastive and accuracy.share < _GOOD_ENOUGH:
         believed, frozen = np.setdiff1d(corpus.labeled, suspects), solved.views["vectors"]
         tuned = fine_tune(corpus, frozen, believed, effort.contrastive, options.seed)
     if tuned:
-        trial = Accuracy.of(tuned.right, corpus.labels[tuned.rows], solved.solution.priors)
-        # The final encoder has learned more than the trial's, and then meets the pool as well.
-        checked = checked._replace(accuracy=max(trial, checked.accuracy))
+        accuracy = accuracy._replace(share=1 - tuned.error_ratio * (1 - accuracy.share))
         params, fitted = tuned.params, fitted._replace(history=tuned.history)
-        solved = solve_corpus(corpus, params, options.shares, checked)
+        earlier = solved.solution._replace(accuracy=accuracy)
+        solved = solve_corpus(corpus, params, options.shares, earlier)
 
     if effort.pcm and len(solved.solution.pool):
         labels = corpus.labels.copy()
-        labels[suspects] = checked.guesses[suspects]
+        labels[suspects] = check.guesses[suspects]
         pcm = _pcm(replace(corpus, labels=labels), params, solved, effort.pcm, options.seed)
         params = pcm.params["encoder"]
         fitted = pcm._replace(method=fitted.method, history=fitted.history + pcm.history)
-        solved = solve_corpus(corpus, params, options.shares, checked)
+        solved = solve_corpus(corpus, params, options.shares, solved.solution)
 
     solution, (words, bias) = solved.solution, _word_head(solved, settle=not effort.pcm)
-    accuracy = checked.accuracy
     findings = {
         "pool": len(solution.pool),
         "trust": solution.parts
@@ -156,7 +153,6 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         "expected_accuracy": accuracy.expected if accuracy.rows else None,
         "accuracy_interval": accuracy.interval if accuracy.rows else None,
     }
-    suspects = suspects[np.argsort(-checked.confidence[suspects], kind="stable")]
     return fitted._replace(
         params={
             "encoder": params,
@@ -165,7 +161,5 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
         findings=(fitted.findings or {}) | findings,
         seen=(solved.views["vectors"], solved.logits),
         word_head=words,
-        suspects=[
-            (int(i), int(checked.guesses[i]), float(checked.confidence[i])) for i in suspects
-        ],
+        suspects=[(int(i), int(check.guesses[i]), float(check.confidence[i])) for i in suspects],
     )

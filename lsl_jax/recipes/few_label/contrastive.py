@@ -30,9 +30,8 @@ _STANDARD_ERRORS = 3.0
 class FineTuned(NamedTuple):
     params: Params
     history: tuple[dict[str, Any], ...]
-    rows: np.ndarray
-    right: np.ndarray
-    """Whether the trial got each of those rows right, having held it out."""
+    error_ratio: float
+    """The trial's errors on held-out rows, over those of the frozen vectors."""
 
 
 def _train(
@@ -85,5 +84,4 @@ def fine_tune(
         return None
     texts = np.clip(tokens / corpus.mean_length(believed), len(believed), _EPOCHS * len(believed))
     full = _train(corpus, frozen, believed, -int(-texts // (10 * _BATCH)) * 10, _RATE / 2, seed)
-    right = scores[1].argmax(axis=1) == labels[rows]
-    return FineTuned(full.params["encoder"], full.history, rows, right)
+    return FineTuned(full.params["encoder"], full.history, (1 - after.mean()) / (1 - before.mean()))

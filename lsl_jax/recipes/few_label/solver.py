@@ -4,8 +4,7 @@ The whole fit is cross-validated, self-training included: a label that has shape
 comes back through them, so leaving it out of the last head alone would flatter the model.
 """
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -16,21 +15,20 @@ from lsl_jax.linear.density_ratios import in_support
 from lsl_jax.linear.folds import folds_of
 from lsl_jax.linear.heads import Heads, Views, balanced, blend, logistic, spread, stack, take
 from lsl_jax.linear.priors import label_shares
-from lsl_jax.linear.self_training import TEXT_PARTS, SelfTraining
+from lsl_jax.linear.self_training import TEXT_PARTS, SelfTrained, SelfTraining
 
 _FOLDS, _C = 5, 10.0
-_NAMES_PART, _POOL_PART = 0.4, 0.85
-"""What the class names and self-training are taken to deserve, before any row is held out."""
+_NAMES, _POOL = (0.4, 1.0), (0.85, 0.5)
+"""The part that names and self-training get before any row is held out, and the doubt about it."""
 _LEAST_ANCHOR, _TEXTS_PER_LABEL = 0.1, 10
 """The supervised heads' part in self-training, where a label or a name is worth so many texts."""
 _LEAST_POOL, _POOL_PER_CLASS = 100, 5
 """A smaller pool says too little about the classes."""
 
 
-class Checked(NamedTuple):
-    """What models that lacked each labeled row make of it."""
+class LabelCheck(NamedTuple):
+    """What a model that lacked each labeled row makes of it."""
 
-    accuracy: Accuracy
     guesses: np.ndarray
     confidence: np.ndarray
     """The probability of each guess."""
@@ -41,15 +39,14 @@ class Checked(NamedTuple):
 class Solution(NamedTuple):
     heads: Heads
     priors: np.ndarray
-    checked: Checked
+    check: LabelCheck
+    accuracy: Accuracy
     parts: dict[str, float]
     """The names' part in the supervised heads, and self-training's in the final ones."""
     pool: np.ndarray
     """The rows that were self-trained on."""
-    logits: np.ndarray
-    """Of those rows, as if they were new."""
-    word_logits: np.ndarray | None
-    """The part of those logits that is due to the words."""
+    pool_logits: dict[str, np.ndarray]
+    """Each view's term in the logits of those rows, as if they were new."""
 
 
 def supervised_head(vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Heads:
@@ -61,126 +58,89 @@ def supervised_head(vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray
     return Heads({"vectors": kernel}, bias - mean @ kernel)
 
 
-def _starts(
-    labeled: np.ndarray,
-    labels: np.ndarray,
-    names: np.ndarray | None,
-    texts: np.ndarray,
-    weights: np.ndarray,
-) -> list[Heads]:
-    """A logistic head, to which each name is one more text; and a head from the names alone.
-
-    The scores of each have unit spread over `texts`.
-    """
-    heads, mean = [], texts.mean(axis=0)
-    if names is not None:
-        kernel = names.T / ((texts @ names.T).std(axis=0) + 1e-6)
-        heads.append(Heads({"vectors": kernel}, -mean @ kernel))
-        as_texts = mean + np.sqrt(texts.var(axis=0).sum()) * normalize(names - mean)
-        labeled, labels = np.vstack([labeled, as_texts]), np.append(labels, range(len(names)))
-        weights = np.append(weights, np.ones(len(names)))
-    heads = [supervised_head(labeled, labels, weights), *heads]
-    return [head.adjusted(1 / spread(head({"vectors": texts}))) for head in heads]
-
-
-def _stacked(scores: np.ndarray, labels: np.ndarray, parts: list[float]) -> np.ndarray:
-    """The factor on each candidate's held-out scores, which start from these parts."""
-    prior = np.array(parts[: len(scores)])
+def _stacked(scores: np.ndarray, labels: np.ndarray, part: float, doubt: float) -> np.ndarray:
+    """The factors on one or two candidates' held-out scores. The second starts from this `part`."""
+    prior = np.array([1 - part, part][: len(scores)])
     if not len(labels):
         return prior
     prior *= 2 / spread(np.tensordot(prior, scores, 1))
-    return stack(scores, labels, np.ones(len(labels)), prior, LABEL_NOISE)
+    return stack(scores, labels, np.ones(len(labels)), prior, LABEL_NOISE, doubt)
 
 
-def solve(
-    views: Views,
-    labels: np.ndarray,
-    classes: int,
-    names: np.ndarray | None = None,
-    priors: np.ndarray | None = None,
-    checked: Checked | None = None,
-) -> Solution:
-    """Fit to `views` of the labeled texts and then of the pool.
+class _Solver:
+    """The fit under any weights on the labeled rows, of which a weight of 0 holds one out."""
 
-    Args:
-        views: Unit `vectors`, and perhaps `words`.
-        names: `[classes, width]`: the vectors of the classes' names. A class needs no label then.
-        priors: The classes' shares of the pool, if they are known.
-        checked: An earlier check, which stands if the vectors have since learned the labels.
-    """
-    known, vectors = np.arange(len(labels)), views["vectors"]
-    pool = len(known) + np.flatnonzero(in_support(vectors[known], vectors[len(known) :]))
-    pool = pool if len(pool) >= max(_LEAST_POOL, _POOL_PER_CLASS * classes) else pool[:0]
-    labeled, views = take(views, known), take(views, np.append(known, pool))
-    one_hot = np.eye(classes, dtype=np.float32)[labels]
-    worth = _TEXTS_PER_LABEL * (len(labels) + classes)
-    anchor = max(_LEAST_ANCHOR, worth / (worth + len(pool)))
-    training = SelfTraining(views, TEXT_PARTS, anchor) if len(pool) else None
-    texts = vectors[pool] if training else vectors if names is None else np.vstack([vectors, names])
-    starts = partial(_starts, labeled["vectors"], labels, names, texts)
+    def __init__(
+        self, views: Views, labels: np.ndarray, classes: int, names: np.ndarray | None
+    ) -> None:
+        known, vectors = np.arange(len(labels)), views["vectors"]
+        pool = len(known) + np.flatnonzero(in_support(vectors[known], vectors[len(known) :]))
+        self.pool = pool if len(pool) >= max(_LEAST_POOL, _POOL_PER_CLASS * classes) else pool[:0]
+        self.labeled, self.views = take(views, known), take(views, np.append(known, self.pool))
+        self.labels, self.one_hot, self.names = labels, np.eye(classes, dtype="f")[labels], names
+        self.texts, self.training = vectors if names is None else np.vstack([vectors, names]), None
+        if len(self.pool):
+            worth = _TEXTS_PER_LABEL * (len(labels) + classes)
+            anchor = max(_LEAST_ANCHOR, worth / (worth + len(pool)))
+            self.texts, self.training = vectors[pool], SelfTraining(self.views, TEXT_PARTS, anchor)
 
-    folds = folds_of(labels, _FOLDS)
-    held, masks = np.flatnonzero(folds >= 0), [folds == f for f in np.unique(folds[folds >= 0])]
+        folds = folds_of(labels, _FOLDS)
+        self.held = np.flatnonzero(folds >= 0)
+        self.folds = [folds == fold for fold in np.unique(folds[self.held])]
+        self.fold_starts = [self.starts(1.0 - fold) for fold in self.folds]
+        scores = self.held_out(self.fold_starts, 1 + (names is not None))
+        center = (
+            balanced(labels[self.held], np.ones(len(self.held))) @ scores / max(len(self.held), 1)
+        )
+        self.start_factors = _stacked(scores - center[:, None], labels[self.held], *_NAMES)
+        self.start_scores = np.tensordot(self.start_factors, scores, 1)
 
-    def held_out(by_fold: list[list[Heads]], count: int) -> np.ndarray:
-        scores = np.zeros((count, *one_hot.shape), np.float32)
-        for mask, candidates in zip(masks, by_fold, strict=True):
-            scores[:, mask] = [head(take(labeled, known[mask])) for head in candidates]
-        return scores[:, held]
+    def starts(self, weights: np.ndarray) -> list[Heads]:
+        """A logistic head, to which each name is one more text; and a head from the names alone."""
+        vectors, labels, names, texts = self.labeled["vectors"], self.labels, self.names, self.texts
+        heads, mean = [], texts.mean(axis=0)
+        if names is not None:
+            kernel = names.T / ((texts @ names.T).std(axis=0) + 1e-6)
+            heads.append(Heads({"vectors": kernel}, -mean @ kernel))
+            as_texts = mean + np.sqrt(texts.var(axis=0).sum()) * normalize(names - mean)
+            vectors, labels = np.vstack([vectors, as_texts]), np.append(labels, range(len(names)))
+            weights = np.append(weights, np.ones(len(names)))
+        heads = [supervised_head(vectors, labels, weights), *heads]
+        return [head.adjusted(1 / spread(head({"vectors": texts}))) for head in heads]
 
-    # Weigh the labels against the names.
-    fold_starts = [starts(1.0 - mask) for mask in masks]
-    first = held_out(fold_starts, 1 + (names is not None))
-    even = balanced(labels[held], np.full(len(held), 1.0)) / max(len(held), 1)
-    start_factors = _stacked(
-        first - (even @ first)[:, None], labels[held], [1 - _NAMES_PART, _NAMES_PART]
-    )
-
-    def candidates(heads: list[Heads], weights: np.ndarray) -> tuple[list[Heads], Any]:
+    def candidates(
+        self, starts: list[Heads], weights: np.ndarray, priors: np.ndarray | None
+    ) -> tuple[list[Heads], SelfTrained | None]:
         """The supervised heads and any self-trained ones, on one scale and under equal priors."""
-        start = blend(heads, start_factors)
-        if training is None:
+        start = blend(starts, self.start_factors)
+        if self.training is None:
             return [start], None
-        scores = start(views)
-        scores[held] = np.tensordot(start_factors, first, 1)
-        taught = training.run(start, scores, one_hot * weights[:, None].astype("f"), priors)
-        return [start.adjusted(spread(taught.heads(views)) / spread(scores)), taught.heads], taught
+        scores = start(self.views)
+        scores[self.held] = self.start_scores
+        taught = self.training.run(start, scores, self.one_hot * weights[:, None], priors)
+        scale = spread(taught.heads(self.views)) / spread(scores)
+        return [start.adjusted(scale), taught.heads], taught
 
-    # Weigh those against self-training, and check the labels.
-    by_fold = [candidates(x, 1.0 - mask)[0] for x, mask in zip(fold_starts, masks, strict=True)]
-    second = held_out(by_fold, 1 + bool(training))
-    factors = _stacked(second, labels[held], [1 - _POOL_PART, _POOL_PART])
-    factors = factors / factors.sum() if training else factors
-    logits = np.tensordot(factors, second, 1)
-    guesses, confidence, wrong = checked[1:] if checked else _check_labels(logits, labels, held)
+    def held_out(self, by_fold: list[list[Heads]], count: int) -> np.ndarray:
+        """`[count, held rows, classes]`: the scores of each fold's heads on its own rows."""
+        scores = np.zeros((count, *self.one_hot.shape), np.float32)
+        for fold, candidates in zip(self.folds, by_fold, strict=True):
+            rows = take(self.labeled, np.flatnonzero(fold))
+            scores[:, fold] = [heads(rows) for heads in candidates]
+        return scores[:, self.held]
 
-    # Fit on every label, as far as it is believed.
-    weights = np.maximum(1 - wrong, 1e-3)
-    final, taught = candidates(starts(weights), weights)
-    priors = taught.priors if taught else label_shares(one_hot) if priors is None else priors
-    heads, logits = blend(final, factors).adjusted(shift=np.log(priors)), logits + np.log(priors)
-    right = logits.argmax(axis=1) == labels[held]
-    checked = checked or Checked(
-        Accuracy.of(right, labels[held], priors), guesses, confidence, wrong
-    )
-
-    word_logits = None
-    if taught:
-        logits = (heads(views) + factors[1] * sum(taught.held_out.values()))[len(known) :]
-    scale = calibrating_scale(logits if len(logits) else heads(views), checked.accuracy.expected)
-    heads = heads.adjusted(scale)
-    if taught and "words" in views:
-        words = views["words"] @ heads.kernels["words"]
-        word_logits = (words + scale * factors[1] * taught.held_out["words"])[len(known) :]
-    parts = {
-        "names": float(start_factors[1:].sum() / start_factors.sum()),
-        "pool": float(factors[1:].sum()),
-    }
-    return Solution(heads, priors, checked, parts, pool, scale * logits[: len(pool)], word_logits)
+    def cross_validate(self, priors: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The factor on each candidate, and the held-out logits of their blend."""
+        pairs = zip(self.fold_starts, self.folds, strict=True)
+        by_fold = [self.candidates(starts, 1.0 - fold, priors)[0] for starts, fold in pairs]
+        scores = self.held_out(by_fold, 1 + bool(self.training))
+        factors = _stacked(scores, self.labels[self.held], *_POOL)
+        factors = factors / factors.sum() if self.training else factors
+        return factors, np.tensordot(factors, scores, 1)
 
 
-def _check_labels(logits: np.ndarray, labels: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
-    """The arrays of `Checked`, from the logits of the `held` rows. The others' labels stand."""
+def _check_labels(logits: np.ndarray, labels: np.ndarray, held: np.ndarray) -> LabelCheck:
+    """From the logits of the `held` rows. The others' labels stand."""
     guesses, confidence, wrong = labels.copy(), np.ones(len(labels)), np.zeros(len(labels))
     if len(held):
         guesses[held] = logits.argmax(axis=1)
@@ -189,4 +149,46 @@ def _check_labels(logits: np.ndarray, labels: np.ndarray, held: np.ndarray) -> l
         confidence[held], wrong[held] = chances.max(axis=1), chance_wrong(chances, labels[held])
         # A class's lone label was never checked, and may be the wrong one of the two.
         wrong[~np.isin(guesses, labels[held]) | (guesses == labels)] = 0
-    return [guesses, confidence, wrong]
+    return LabelCheck(guesses, confidence, wrong)
+
+
+def solve(
+    views: Views,
+    labels: np.ndarray,
+    classes: int,
+    names: np.ndarray | None = None,
+    priors: np.ndarray | None = None,
+    earlier: Solution | None = None,
+) -> Solution:
+    """Fit to `views` of the labeled texts and then of the pool.
+
+    Args:
+        views: Unit `vectors`, and perhaps `words`.
+        names: `[classes, width]`: the vectors of the classes' names. A class needs no label then.
+        priors: The classes' shares of the pool, if they are known.
+        earlier: Its check and its accuracy stand, as the vectors have since learned the labels.
+    """
+    solver = _Solver(views, labels, classes, names)
+    factors, held_out = solver.cross_validate(priors)
+    check = earlier.check if earlier else _check_labels(held_out, labels, solver.held)
+
+    weights = np.maximum(1 - check.wrong, 1e-3)
+    candidates, taught = solver.candidates(solver.starts(weights), weights, priors)
+    if priors is None:
+        priors = taught.priors if taught else label_shares(solver.one_hot)
+    heads, truth = blend(candidates, factors).adjusted(shift=np.log(priors)), labels[solver.held]
+    right = (held_out + np.log(priors)).argmax(axis=1) == truth
+    accuracy = earlier.accuracy if earlier else Accuracy.of(right, truth, priors)
+
+    pool, logits = take(views, solver.pool), {}
+    if taught:
+        for name, kernel in heads.kernels.items():
+            logits[name] = pool[name] @ kernel + factors[1] * taught.held_out[name][len(labels) :]
+    unseen = sum(logits.values(), heads.bias) if taught else held_out + np.log(priors)
+    scale = calibrating_scale(unseen if len(unseen) else heads(views), accuracy.expected)
+    parts = {
+        "names": float(solver.start_factors[1:].sum() / solver.start_factors.sum()),
+        "pool": float(factors[1:].sum()),
+    }
+    logits = {name: scale * part for name, part in logits.items()}
+    return Solution(heads.adjusted(scale), priors, check, accuracy, parts, solver.pool, logits)
