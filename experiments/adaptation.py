@@ -9,7 +9,9 @@ Finished runs are skipped. Add --show to print a table and run nothing.
 
 import argparse
 import warnings
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 from experiments.domains import TABLES, TEXTS, domain_pairs, load_pair, score
 from experiments.runner import recorded, run_once, summary
@@ -26,8 +28,12 @@ COLUMNS = {"default": ["source-only", "auto"], "frozen": VARIANTS, "fine-tuned":
 
 def measure(data, source, target, method, fine_tuned):
     rows, labels, target_rows, truth = load_pair(data, source, target)
-    frozen = {"fine_tune": False} if data in TEXTS and not fine_tuned else {}
-    model = DomainAdaptiveClassifier(**VARIANTS[method], **frozen).fit(rows, labels, target_rows)
+    by_default = method in COLUMNS["default"] and not fine_tuned
+    tuning = {} if by_default or data in TABLES else {"fine_tune": fine_tuned}
+    model = DomainAdaptiveClassifier(**VARIANTS[method], **tuning).fit(rows, labels, target_rows)
+    if encoder := model.text_encoder:  # The fit has just cached the vectors of these texts.
+        cached = SimpleNamespace(embed=encoder.embed_cached, tokenize_whole=encoder.tokenize_whole)
+        model.viewer_ = replace(model.viewer_, encoder=cached)
     return score(data, truth, model.predict(target_rows)) | {
         "domain_auc": round(model.shift_["auc"], 3),
         "verdict": model.shift_["verdict"],
@@ -40,7 +46,7 @@ def cells(table, data_sets):
     pairs = [pair for pair in pairs if table != "fine-tuned" or pair in TUNED_PAIRS]
     for data, source, target in pairs:
         for method in COLUMNS[table]:
-            fine_tuned = table != "frozen" and data in TEXTS
+            fine_tuned = table == "fine-tuned"
             pair = {"data": data, "source": source, "target": target}
             yield pair | {"method": method, "fine_tuned": fine_tuned}
 

@@ -1,27 +1,18 @@
-"""Lets fits share what comes out the same in each: tokens, vectors, and tuning on a source."""
+"""Lets fits share what comes out the same in each: tokens, and tuning on a source."""
 
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-import numpy as np
-
 from lsl_jax.data.digests import digest
 from lsl_jax.data.tokenizing import Tokenizer
 from lsl_jax.recipes.adapt import fit as adapt
-from lsl_jax.recipes.encoder import Encoder
 
-TOKENS, VECTORS, TUNED = {}, {}, {}
+TOKENS, TUNED = {}, {}
 
 
 @contextmanager
 def shared_work():
-    tokenize, embed, tune = Tokenizer.__call__, Encoder.embed, adapt.tune_encoder
-
-    def embed_once(encoder, texts):
-        known = VECTORS.setdefault((encoder.fingerprint(), encoder.max_length), {})
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        known.update(zip(new, embed(encoder, new), strict=True))
-        return np.stack([known[text] for text in texts])
+    tokenize, tune = Tokenizer.__call__, adapt.tune_encoder
 
     def tune_once(encoder, texts, lesson, course):
         key = digest(encoder.fingerprint(), encoder.max_length, texts, lesson, course)
@@ -30,13 +21,12 @@ def shared_work():
         return TUNED[key]
 
     def tokenize_once(tokenizer, texts, max_length):
-        key = tokenizer.definition, tuple(texts), max_length
+        key = tokenizer.definition, tokenizer.prefix, tuple(texts), max_length
         if key not in TOKENS:
             TOKENS[key] = tokenize(tokenizer, texts, max_length)
         return TOKENS[key]
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(Tokenizer, "__call__", tokenize_once))
-        stack.enter_context(patch.object(Encoder, "embed", embed_once))
         stack.enter_context(patch.object(adapt, "tune_encoder", tune_once))
         yield

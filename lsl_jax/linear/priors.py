@@ -55,6 +55,7 @@ def fit_mixture(
     targets: np.ndarray,
     priors: np.ndarray | None = None,
     steps: int = 5,
+    pool_rows: float = _POOL_ROWS,
 ) -> Mixture:
     """Steps of EM for Gaussian classes with one covariance, which is blind to offsets and scales.
 
@@ -63,9 +64,10 @@ def fit_mixture(
         targets: The first rows' one-hot labels times their weights. The other rows are the pool.
             A label is evidence and no certainty, so a wrong one hardly moves its class.
         priors: Those of the pool, if they are known.
+        pool_rows: The most rows of each class that the pool counts as.
     """
     (rows, classes), labeled = scores.shape, len(targets)
-    pool_weight = min(_POOL_ROWS * classes / (rows - labeled), 1)
+    pool_weight = min(pool_rows * classes / (rows - labeled), 1)
     weights = np.append(targets.sum(axis=1), np.full(rows - labeled, pool_weight)).astype("f")
     evidence = np.log(np.where(targets > 0, 1 - LABEL_NOISE, 0) + LABEL_NOISE / classes)
     assumed = _PRIOR_ROWS * classes * label_shares(targets)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -16,7 +17,7 @@ from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label.auto import EFFORTS
 from lsl_jax.recipes.few_label.encoder_choice import best_encoder
 from lsl_jax.report.plots import plot_matching
-from tests.toy import FILLER, TOPICS, make_texts
+from tests.toy import FILLER, SPECIAL, TOPICS, make_texts, write_encoder
 
 TEXTS, LABELS = make_texts(4)
 POOL = make_texts(60, seed=1)[0]
@@ -95,15 +96,23 @@ def test_a_thorough_fit_adds_pcm_also_over_many_classes(make, monkeypatch):
     assert model.score(texts[400:], labels[400:]) > 0.9
 
 
-def test_the_default_fine_tunes_only_where_a_trial_shows_a_gain(make):
-    """One filler word tells the class, amid topics that fill the frozen vectors."""
-    labels, rng = np.arange(500) % 2, np.random.default_rng(0)
-    topics = [word for topic in TOPICS.values() for word in topic]
-    texts = [" ".join([FILLER[k], *rng.choice(topics, 12)]) for k in labels]
-    frozen, tuned = (make(effort=x).fit(texts[:60], labels[:60]) for x in ("quick", "normal"))
+def test_the_default_fine_tunes_only_where_a_trial_shows_a_gain(make, tmp_path):
+    """The class is told by which of two words occurs, and the encoder takes them for one."""
+    tensors = load_file(weights := write_encoder(tmp_path) / "model.safetensors")
+    table, first = tensors["embeddings.word_embeddings.weight"], len(SPECIAL)
+    table[first + 1] = table[first]
+    save_file(tensors, weights)
+    labels, rng = np.arange(300) % 2, np.random.default_rng(0)
+    texts = [" ".join([TOPICS["food"][k]] * 3 + [*rng.choice(FILLER, 3)]) for k in labels]
+    frozen, tuned = (
+        make(effort=x, encoder=tmp_path).fit(texts[:60], labels[:60]) for x in ("quick", "normal")
+    )
     assert {record["stage"] for record in tuned.history_} == {"contrastive"}
-    assert tuned.score(texts[60:], labels[60:]) > frozen.score(texts[60:], labels[60:]) + 0.05
-    assert not make().fit(texts[:60], rng.permutation(labels[:60])).history_
+    assert (
+        frozen.score(texts[60:], labels[60:]) < 0.65 < 0.95 < tuned.score(texts[60:], labels[60:])
+    )
+    assert tuned.summary_["expected_accuracy"] > frozen.summary_["expected_accuracy"] + 0.1
+    assert not make(encoder=tmp_path).fit(texts[:60], rng.permutation(labels[:60])).history_
 
 
 def test_wrong_labels_are_listed_by_their_rows_and_do_no_harm(make, tmp_path):

@@ -28,7 +28,7 @@ TARGET = 1
 ROWS_FOR_A_NETWORK = 100
 _HELD_OUT_FOLDS, _MOST_HELD_OUT = 7, 2000
 _LEAST_TARGET_PER_CLASS = 10
-_ANCHOR = 0.3
+_ANCHOR = 0.5
 """The part that the source's heads keep in self-training."""
 
 

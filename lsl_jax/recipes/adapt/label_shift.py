@@ -63,7 +63,8 @@ def find_shift(
     estimate = likeliest_priors(target)
     # Where the domains overlap, as after a change of shares, the clusters need only not object.
     first = prior_correction(target, estimate + ramp(auc, 0.8, 0.9) * (prior - estimate))
-    clusters = fit_mixture(target, softmax(target + first, axis=1), target[:0], steps=30).priors
+    members = softmax(target + first, axis=1)
+    clusters = fit_mixture(target, members, target[:0], steps=30, pool_rows=np.inf).priors
     agreed = np.median([start, estimate, clusters], axis=0)
     doubt = 0.4 + 0.6 * spurious * (1 - ramp(information, 0.3, 0.45))
     distance = np.ptp(np.log(estimate / prior)) / doubt
