@@ -3,7 +3,7 @@
     python -m benchmarks.latency
 
 The texts are the demo's 180, and the table is a made-up log. Each command runs once, in a new
-process with nothing in the compile cache. Run it on an idle machine.
+process with nothing in the caches. Run it on an idle machine.
 """
 
 import os
@@ -19,9 +19,10 @@ from setfit import SetFitModel
 
 from benchmarks.large import make_log
 from benchmarks.timing import CORES, command, machine, python, warm_seconds
-from experiments.peers.setfit_accuracy import ENGLISH, fit_setfit
+from experiments.peers.setfit_accuracy import fit_setfit
 from experiments.runner import run_once
 from lsl_jax import load
+from lsl_jax.recipes.encoder import ENGLISH
 
 TEXT, WEIGHTS = "The striker scored twice in the final", {"click": 1, "like": 3}
 CORPUS = pd.read_csv(files("lsl_jax.data") / "demo.csv")
@@ -67,7 +68,8 @@ def commands(folder):
     }
     seconds = {}
     for name, line in lines.items():
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+        for cache in ("JAX_COMPILATION_CACHE_DIR", "LSL_JAX_VECTOR_CACHE_DIR"):
+            os.environ[cache] = tempfile.mkdtemp(dir=folder)
         seconds[name] = command(*line)["s"]
     return seconds
 

@@ -19,6 +19,7 @@ from benchmarks.timing import machine, product_rate, reading_flops, timed
 from experiments.draws import load_draw
 from experiments.runner import run_once
 from lsl_jax import DomainAdaptiveClassifier, FewLabelClassifier, MultiTaskModel
+from lsl_jax.recipes.few_label.encoder_choice import RIVAL
 from lsl_jax.training import loop
 
 
@@ -34,7 +35,8 @@ def first_call(fit):
         return steps
 
     compile_steps = loop.compile_steps
-    with mock.patch.object(loop, "compile_steps", intercept):
+    always_fine_tune = mock.patch("lsl_jax.recipes.few_label.auto.STANDARD_ERRORS", 0)
+    with mock.patch.object(loop, "compile_steps", intercept), always_fine_tune:
         try:
             fit()
         except Reached as reached:
@@ -74,7 +76,7 @@ def fits():
     domains = features[:10_000], targets.click[:10_000], features[10_000:]
 
     def few_label(method, **settings):
-        return partial(FewLabelClassifier(method=method, **settings).fit, *texts)
+        return partial(FewLabelClassifier(method=method, encoder=RIVAL, **settings).fit, *texts)
 
     named = {"steps": 32, "class_words": sorted(set(labeled.label))}
     yield "contrastive", few_label("auto")
@@ -82,7 +84,7 @@ def fits():
         yield method, few_label(method, steps=32)
     yield "pcm", few_label("pcm", **named)
     yield "pcm, step gate", few_label("pcm", gate="step", **named)
-    model = DomainAdaptiveClassifier(method="dann", steps=4, fine_tune=True)
+    model = DomainAdaptiveClassifier(method="dann", steps=4, encoder=RIVAL)
     yield "dann on texts", partial(model.fit, *texts)
     for method in ("source-only", "dann", "cdan"):
         yield method, partial(DomainAdaptiveClassifier(method=method).fit, *domains)

@@ -1,7 +1,7 @@
 """What each stage of the few-label default adds, and how it bears bad labels and bad pools.
 
     python -m experiments.stages ablation      # the solver, less one stage at a time
-    python -m experiments.stages training      # with contrastive fine-tuning, and with PCM
+    python -m experiments.stages training      # with contrastive fine-tuning, or with PCM
     python -m experiments.stages labels pools
     python -m experiments.stages --show        # with the accuracy intervals of all recorded runs
 
@@ -11,7 +11,7 @@ embedded once for all runs.
 
 import argparse
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from unittest.mock import patch
 
@@ -27,6 +27,7 @@ from lsl_jax.estimators.examples import Examples
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label import auto, solver
 
+load_draw, read_split = cache(load_draw), cache(read_split)
 TEST, PCM_TOKENS = 1500, 70_000
 TABLES = {
     "ablation": [
@@ -39,7 +40,7 @@ TABLES = {
         "no stray filter",
         "no encoder choice",
     ],
-    "training": ["solver", "contrastive", "contrastive, pcm"],
+    "training": ["solver", "contrastive", "pcm"],
     "labels": [
         "solver",
         "wrong labels",

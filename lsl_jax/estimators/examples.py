@@ -37,11 +37,11 @@ class Examples(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """A text that names each class; none if the labels are codes such as `3` or `LABEL_0`."""
+        """A text that names each class; none if most labels are codes such as `3` or `LABEL_0`."""
         names = [" ".join(group) for group in self.words or map(name_words, self.classes)]
         letters = [re.sub(r"[\W\d_]", "", name) for name in names]
-        wordlike = all(len(word) > 1 or not word.isascii() for word in letters)
-        return names if self.words or (wordlike and len(set(letters)) > len(names) / 2) else []
+        wordlike = {word for word in letters if len(word) > 1 or not word.isascii()}
+        return names if self.words or len(wordlike) > len(names) / 2 else []
 
 
 def name_words(label: Any) -> list[str]:

@@ -20,7 +20,7 @@ from lsl_jax.methods.linear import Linear
 from lsl_jax.methods.pcm import Pcm
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
-from lsl_jax.recipes.few_label.contrastive import fine_tune
+from lsl_jax.recipes.few_label.contrastive import STANDARD_ERRORS, fine_tune
 from lsl_jax.recipes.few_label.pcm import Rounds, mine, pcm_batches, slot_count
 from lsl_jax.recipes.few_label.solver import Solution, solve
 from lsl_jax.recipes.few_label.word_mining import as_memory
@@ -40,8 +40,6 @@ EFFORTS = {
     "normal": Effort(200_000, 60_000, 0),
     "thorough": Effort(2_000_000, 400_000, 1_500_000),
 }
-_GOOD_ENOUGH = 0.9
-"""Above this held-out accuracy, fine-tuning is not even tried."""
 _SUSPECT = 0.2
 """A label that is this likely to be wrong is listed, and is left out of any fine-tuning."""
 _MOST_WORD_WEIGHTS = 4_000_000
@@ -127,7 +125,8 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     suspects = np.flatnonzero(check.wrong > _SUSPECT)
     suspects = suspects[np.argsort(-check.confidence[suspects], kind="stable")]
 
-    if effort.contrastive and accuracy.share < _GOOD_ENOUGH:
+    errors = (check.guesses != corpus.labels[: len(check.guesses)]).sum()
+    if effort.contrastive and errors >= STANDARD_ERRORS**2:
         believed, frozen = np.setdiff1d(corpus.labeled, suspects), solved.views["vectors"]
         tuned = fine_tune(corpus, frozen, believed, effort.contrastive, options.seed)
     if tuned:

@@ -22,9 +22,8 @@ from lsl_jax.recipes.finetuning import Batches, Budget, finish
 _BATCH, _TRIAL_STEPS, _EPOCHS = 16, 20, 40
 _RATE = 1e-4 * 384
 """The trial's, times the encoder's width. The full run takes half."""
-_TRIAL_ROWS = range(30, 513)
-"""Fewer labels could show no gain, and more are not needed to show one."""
-_STANDARD_ERRORS = 3.0
+STANDARD_ERRORS = 3.0
+"""The gain that a trial must show. It takes at least the square of this many errors put right."""
 
 
 class FineTuned(NamedTuple):
@@ -62,16 +61,14 @@ def fine_tune(
         believed: The labeled texts to train on.
         tokens: The most to read in the full run, which makes one pass at least.
     """
-    labels = corpus.labels
-    rows = np.random.default_rng((seed, 6)).permutation(corpus.labeled)[: _TRIAL_ROWS[-1]]
+    labels, affordable = corpus.labels, int(tokens / corpus.mean_length(corpus.labeled))
+    rows = np.random.default_rng((seed, 6)).permutation(corpus.labeled)[: affordable // 2]
     folds = folds_of(labels[rows], 2)
-    if (folds >= 0).sum() < _TRIAL_ROWS[0]:
-        return None
     scores, present = np.zeros((2, len(rows), corpus.classes)), np.unique(labels[rows])
     scores[:, :, np.setdiff1d(range(corpus.classes), present)] = -np.inf
     for held in (folds == 0, folds == 1):
         known = np.intersect1d(believed, rows[~held])
-        if len(present) < 2 or not len(known):
+        if len(present) < 2 or not len(known) or not held.any():
             return None
         trial = _train(corpus, frozen, known, _TRIAL_STEPS, _RATE, seed)
         tuned = normalize(corpus.embed(trial.params["encoder"], rows))
@@ -80,8 +77,8 @@ def fine_tune(
             side[np.ix_(held, present)] = SHARPNESS * found / spread(found)
     rows, scores = rows[folds >= 0], scores[:, folds >= 0]
     before, after = softmax(scores, axis=2)[:, np.arange(len(rows)), labels[rows]]
-    if (after - before).mean() <= _STANDARD_ERRORS * (after - before).std() / np.sqrt(len(rows)):
+    if (after - before).mean() <= STANDARD_ERRORS * (after - before).std() / np.sqrt(len(rows)):
         return None
-    texts = np.clip(tokens / corpus.mean_length(believed), len(believed), _EPOCHS * len(believed))
+    texts = np.clip(affordable, len(believed), _EPOCHS * len(believed))
     full = _train(corpus, frozen, believed, -int(-texts // (10 * _BATCH)) * 10, _RATE / 2, seed)
     return FineTuned(full.params["encoder"], full.history, (1 - after.mean()) / (1 - before.mean()))
