@@ -58,11 +58,12 @@ def test_a_class_without_a_text_is_stood_in_for_by_its_words():
         (["card_lost", "Sci/Tech"], ["card lost", "Sci Tech"]),
         (["LABEL_0", "LABEL_1"], []),
         (["A", "B"], []),
+        (["tax", "w2", "pay_bill"], ["pay bill", "tax", "w2"]),
         ([0, 1], []),
     ],
 )
 def test_only_labels_that_are_words_serve_as_names(labels, names):
-    assert gather(["a", "b"], labels).names == names
+    assert gather(["a", "b", "c"][: len(labels)], labels).names == names
 
 
 def test_a_files_text_finds_number_classes_and_priors_follow_the_classes():

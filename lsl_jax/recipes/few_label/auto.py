@@ -6,7 +6,6 @@ Budgets count tokens and not seconds, so a fit does the same work on any machine
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
@@ -17,14 +16,12 @@ from lsl_jax.linear.priors import prior_correction
 from lsl_jax.linear.word_head import WordHead
 from lsl_jax.methods.base import Params
 from lsl_jax.methods.linear import Linear
-from lsl_jax.methods.pcm import Pcm
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label.contrastive import STANDARD_ERRORS, fine_tune
-from lsl_jax.recipes.few_label.pcm import Rounds, mine, pcm_batches, slot_count
+from lsl_jax.recipes.few_label.pcm import pcm_from_guide
 from lsl_jax.recipes.few_label.solver import Solution, solve
-from lsl_jax.recipes.few_label.word_mining import as_memory
-from lsl_jax.recipes.finetuning import Budget, Fitted, Options
+from lsl_jax.recipes.finetuning import Fitted, Options
 
 
 class Effort(NamedTuple):
@@ -80,29 +77,6 @@ def solve_corpus(
     return Solved(solution, views, ngrams)
 
 
-def _pcm(corpus: Corpus, encoder: Params, solved: Solved, tokens: int, seed: int) -> Fitted:
-    """PCM from the solver's labels. Its slots only read, so the encoder works without them later.
-
-    PCM also learns its targets' errors, so the weights move only halfway to its (Wortsman et al.,
-    2022).
-    """
-    length = corpus.mean_length(corpus.pool) + slot_count(corpus.classes) + 1
-    batch = int(np.clip(800 / length, 8, 32))
-    steps = min(tokens / length, 8 * len(corpus.pool)) / batch
-    rounds = 4 if steps < 400 else 10
-    steps = max(round(steps / rounds / 5), 1) * rounds * 5
-    budget = Budget(steps, batch // 4, batch - batch // 4, rounds=rounds)
-    method = Pcm(corpus.encoder.network, corpus.classes, text_sees_slots=False)
-    batches = pcm_batches(corpus, method, budget, seed, solved.logits)
-    params = batches.first_params() | {"encoder": encoder}
-    words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
-    if corpus.seeds is None:
-        words = mine(batches, params, words)
-    fitted = Rounds(batches, solved.solution.priors, solved.logits).train(words, params)
-    halfway = jax.tree.map(lambda a, b: (a + b) / 2, encoder, fitted.params["encoder"])
-    return fitted._replace(params={"encoder": halfway})
-
-
 def _word_head(solved: Solved, settle: bool) -> tuple[WordHead | None, np.ndarray]:
     """The head on words, and the bias that is left for the head on vectors."""
     solution, heads = solved.solution, solved.solution.heads
@@ -121,7 +95,7 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     effort, params = EFFORTS[options.effort or "normal"], corpus.encoder.params
     fitted = Fitted(Linear(corpus.encoder.network, corpus.classes), {}, {})
     solved = solve_corpus(corpus, params, options.shares)
-    (check, accuracy), tuned = (solved.solution.check, solved.solution.accuracy), None
+    check, accuracy, tuned = solved.solution.check, solved.solution.accuracy, None
     suspects = np.flatnonzero(check.wrong > _SUSPECT)
     suspects = suspects[np.argsort(-check.confidence[suspects], kind="stable")]
 
@@ -138,7 +112,8 @@ def fit_auto(corpus: Corpus, options: Options) -> Fitted:
     if effort.pcm and len(solved.solution.pool):
         labels = corpus.labels.copy()
         labels[suspects] = check.guesses[suspects]
-        pcm = _pcm(replace(corpus, labels=labels), params, solved, effort.pcm, options.seed)
+        mended, guide = replace(corpus, labels=labels), (solved.logits, solved.solution.priors)
+        pcm = pcm_from_guide(mended, params, *guide, effort.pcm, options.seed)
         params = pcm.params["encoder"]
         fitted = pcm._replace(method=fitted.method, history=fitted.history + pcm.history)
         solved = solve_corpus(corpus, params, options.shares, solved.solution)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy.special import softmax
 
@@ -210,3 +211,28 @@ def pcm_batches(corpus: Corpus, method: Pcm, budget: Budget, seed: int, scores: 
         return Batches(corpus, method, budget, seed, corpus.classes * method.slots)
     method = replace(method, text_sees_slots=False)
     return Batches(corpus, method, budget, seed, SHORTLIST, shortlist_of(scores, corpus.labels))
+
+
+def pcm_from_guide(
+    corpus: Corpus, encoder: Params, guide: np.ndarray, shares: np.ndarray, tokens: int, seed: int
+) -> Fitted:
+    """PCM on the `guide`'s logits. Its slots only read, so the encoder works without them later.
+
+    PCM also learns its targets' errors, so the weights move only halfway to its (Wortsman et al.,
+    2022).
+    """
+    length = corpus.mean_length(corpus.pool) + slot_count(corpus.classes) + 1
+    batch = int(np.clip(800 / length, 8, 32))
+    steps = min(tokens / length, 8 * len(corpus.pool)) / batch
+    rounds = 4 if steps < 400 else 10
+    steps = max(round(steps / rounds / 5), 1) * rounds * 5
+    budget = Budget(steps, batch // 4, batch - batch // 4, rounds=rounds)
+    method = Pcm(corpus.encoder.network, corpus.classes, text_sees_slots=False)
+    batches = pcm_batches(corpus, method, budget, seed, guide)
+    params = batches.first_params() | {"encoder": encoder}
+    words = as_memory(corpus.seeds or [np.zeros(0, int)] * corpus.classes)
+    if corpus.seeds is None:
+        words = mine(batches, params, words)
+    fitted = Rounds(batches, shares, guide).train(words, params)
+    halfway = jax.tree.map(lambda a, b: (a + b) / 2, encoder, fitted.params["encoder"])
+    return fitted._replace(params={"encoder": halfway})
