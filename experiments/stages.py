@@ -75,7 +75,7 @@ def patches(changes):
     if "no label check" in changes:
         yield patch.object(solver, "chance_wrong", lambda _, labels: np.zeros(len(labels)))
     if "no stray filter" in changes:
-        yield patch.object(solver, "in_support", lambda _, pool: np.ones(len(pool), bool))
+        yield patch.object(solver, "in_support", lambda *x: np.ones(len(x[2]), bool))
     if "no encoder choice" in changes:
         yield patch("lsl_jax.estimators.few_label.LABELS_TO_CHOOSE_BY", np.inf)
 

@@ -33,6 +33,8 @@ class Accuracy(NamedTuple):
 
     share: float
     rows: float
+    unchecked: float = 0.0
+    """The share of the texts whose class had no row to hold out."""
 
     @classmethod
     def of(cls, right: np.ndarray, labels: np.ndarray, priors: np.ndarray) -> Self:
@@ -41,7 +43,8 @@ class Accuracy(NamedTuple):
             return cls(0.0, 0.0)
         weights = priors[labels] / np.bincount(labels)[labels]
         weights = weights / weights.sum()
-        return cls(float(weights @ right), float(1 / (weights @ weights + 1 / _MOST_ROWS)))
+        rows, unchecked = 1 / (weights @ weights + 1 / _MOST_ROWS), np.delete(priors, labels).sum()
+        return cls(float(weights @ right), float(rows), float(unchecked))
 
     @property
     def expected(self) -> float:
@@ -53,7 +56,8 @@ class Accuracy(NamedTuple):
         """Holds the accuracy with probability `COVERAGE`, under a uniform prior."""
         right, wrong = self.share * self.rows, (1 - self.share) * self.rows
         tail = (1 - COVERAGE) / 2
-        return betaincinv(right + 1, wrong + 1, [tail, 1 - tail]).tolist()
+        ends = betaincinv(right + 1, wrong + 1, [tail, 1 - tail])
+        return ((1 - self.unchecked) * ends + [0, self.unchecked]).tolist()
 
 
 def chance_wrong(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:

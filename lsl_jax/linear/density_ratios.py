@@ -64,8 +64,8 @@ def find_overlap(views: Views, is_target: np.ndarray) -> Overlap:
     return Overlap(logits[:, 1] - logits[:, 0], is_target)
 
 
-def in_support(known: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Whether each of the `others` could be one of the `known` vectors, which may be few.
+def in_support(known: np.ndarray, weights: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether each of the `others` could be one of the weighted `known` vectors, which may be few.
 
     Both are scored along the line from the others' mean to the known's, each known one without
     itself. If the two are alike that line is noise, and next to none of the others fall short.
@@ -73,6 +73,7 @@ def in_support(known: np.ndarray, others: np.ndarray) -> np.ndarray:
     if len(known) < _LEAST_KNOWN or not len(others):
         return np.ones(len(others), bool)
     known, others = known - others.mean(axis=0), others - others.mean(axis=0)
-    total = known.sum(axis=0)
-    own = (known @ total - np.square(known).sum(axis=1)) / (len(known) - 1)
-    return others @ total / len(known) >= own.mean() - _DEVIATIONS * own.std()
+    mean = (weights := weights / weights.sum()) @ known
+    own = (known @ mean - weights * np.square(known).sum(axis=1)) / (1 - weights)
+    deviation = np.sqrt(weights @ np.square(own - weights @ own))
+    return others @ mean.astype(others.dtype) >= weights @ own - _DEVIATIONS * deviation

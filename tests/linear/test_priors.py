@@ -48,6 +48,12 @@ def test_accuracy_weighs_each_class_by_its_prior():
     assert Accuracy.of(labels == 0, labels, np.array([0.9, 0.1])).share == pytest.approx(0.9)
 
 
+def test_a_class_with_no_held_out_row_may_be_all_wrong():
+    labels = np.zeros(400, int)
+    low, high = Accuracy.of(labels == 0, labels, np.array([0.7, 0.3])).interval
+    assert (low, high) == pytest.approx((0.7, 1), abs=0.02)
+
+
 def test_the_chance_that_a_label_is_wrong_is_calibrated():
     rng = np.random.default_rng(0)
     logits = 3 * rng.normal(size=(20_000, 4))
@@ -62,6 +68,6 @@ def test_a_few_known_vectors_tell_strays_from_their_own_kind():
     own, strays = (make_blobs([0.5, 0.5], 500, seed, width=30)[0] for seed in (0, 1))
     strays[:, 10:] += 2
     known = make_blobs([0.5, 0.5], 40, seed=2, width=30)[0]
-    assert in_support(known, own).mean() > 0.95
-    kept = in_support(known, np.vstack([own, strays]))
+    assert in_support(known, np.ones(40), own).mean() > 0.95
+    kept = in_support(known, np.ones(40), np.vstack([own, strays]))
     assert kept[500:].mean() < 0.02 < 0.95 < kept[:500].mean()

@@ -71,6 +71,14 @@ def test_a_pool_of_mostly_strays_loses_only_them():
     assert accuracy > best - 0.025
 
 
+@pytest.mark.parametrize("counts", [[10, 10, 10, 0], [300, 2, 1, 1]])
+def test_a_class_with_few_labels_or_none_does_not_pass_for_strays(counts):
+    rng, labels = np.random.default_rng(0), np.arange(CLASSES).repeat(counts)
+    truth = np.append(labels, np.arange(1000) % CLASSES)
+    vectors = (3 * MEANS[truth] + rng.normal(size=(len(truth), WIDTH))).astype("f")
+    assert len(solve({"vectors": vectors}, labels, CLASSES, MEANS.astype("f")).pool) > 950
+
+
 def test_wrong_labels_in_one_class_cost_under_a_point_and_are_found():
     solution, accuracy, _ = fit(wrong=4)
     assert accuracy > fit()[1] - 0.01

@@ -74,7 +74,10 @@ class _Solver:
         self, views: Views, labels: np.ndarray, classes: int, names: np.ndarray | None
     ) -> None:
         known, vectors = np.arange(len(labels)), views["vectors"]
-        pool = len(known) + np.flatnonzero(in_support(vectors[known], vectors[len(known) :]))
+        pool = np.arange(len(known), len(vectors))
+        if len(np.unique(labels)) == classes:  # Else the texts of a class would pass for strays.
+            even = balanced(labels, np.ones(len(labels)))
+            pool = pool[in_support(vectors[known], even, vectors[pool])]
         self.pool = pool if len(pool) >= max(_LEAST_POOL, _POOL_PER_CLASS * classes) else pool[:0]
         self.labeled, self.views = take(views, known), take(views, np.append(known, self.pool))
         self.labels, self.one_hot, self.names = labels, np.eye(classes, dtype="f")[labels], names
