@@ -40,6 +40,8 @@ class Discriminant:
         self._own = np.square(self._white).sum(axis=1, keepdims=True)
 
     def fit(self, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Uncentered, a row's own term would also shift the commoner classes' scores down.
+        memberships = memberships - memberships.mean(axis=0)
         sums = self._white.T @ memberships
         lengths = np.linalg.norm(sums, axis=0) + 1e-9
         kernel = self._axes @ (sums / lengths)

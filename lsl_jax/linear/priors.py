@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr, softmax
 
 from lsl_jax.linear.calibration import LABEL_NOISE
 from lsl_jax.linear.heads import spread
@@ -92,7 +92,24 @@ def fit_mixture(
     kernel, bias = full * kernel + scale * eye, full * bias - scale * means.mean(axis=0)
     if priors is not None:
         bias = prior_correction(scores[labeled:] @ kernel, found) - np.log(found)
+        memberships[labeled:] = softmax(scores[labeled:] @ kernel + bias + np.log(found), axis=1)
     return Mixture(kernel, bias - center @ kernel, found, memberships)
+
+
+def separation(scores: np.ndarray, mixture: Mixture, targets: np.ndarray) -> float:
+    """The log-likelihood of a pool's scores under the mixture, less that under a single Gaussian.
+
+    It compares fits whose scores differ. The labels' log-likelihood is added.
+    """
+    (labeled, classes), members = targets.shape, mixture.memberships[len(targets) :]
+    pool, shares = scores[labeled:] - scores[labeled:].mean(axis=0), members.mean(axis=0) + 1e-9
+    sums, total = members.T @ pool / len(pool), pool.T @ pool / len(pool)
+    total = total + (1e-3 * total.diagonal().mean() + 1e-9) * np.eye(classes)
+    logs = [np.linalg.slogdet(x)[1] for x in (total, total - sums.T / shares @ sums)]
+    gain = (logs[0] - logs[1]) / 2 - entr(shares).sum() + entr(members).sum() / len(pool)
+    chances = softmax(scores[:labeled] @ mixture.kernel + mixture.bias, axis=1)
+    labels = (targets * np.log((1 - LABEL_NOISE) * chances + LABEL_NOISE / classes)).sum()
+    return float(gain * _POOL_ROWS * classes + labels)
 
 
 def label_shares(targets: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from lsl_jax.linear.discriminants import Discriminant, Learner, NaiveBayes
 from lsl_jax.linear.heads import Heads, Views, blend, spread
-from lsl_jax.linear.priors import fit_mixture
+from lsl_jax.linear.priors import fit_mixture, label_shares, separation
 
 TEXT_PARTS = {"vectors": 0.6, "words": 0.4}
 SHARPNESS = 4.0
@@ -22,6 +22,8 @@ class SelfTrained(NamedTuple):
     priors: np.ndarray
     held_out: dict[str, np.ndarray]
     """For each view, what to add to the rows' logits to take out what their own guesses taught."""
+    separation: float
+    """How well the pool falls into the classes, as a log-likelihood."""
 
 
 class SelfTraining:
@@ -60,28 +62,35 @@ class SelfTraining:
         return heads, {name: part / total for name, part in scores.items()}
 
     def run(
-        self, start: Heads, scores: np.ndarray, targets: np.ndarray, priors: np.ndarray | None
+        self,
+        start: Heads,
+        scores: np.ndarray,
+        targets: np.ndarray,
+        priors: np.ndarray | None,
+        steady: bool = False,
     ) -> SelfTrained:
         """Rounds of soft labels, class priors and new heads.
 
         Args:
             scores: The rows' under `start`; held out, where it was fitted on them.
             targets, priors: As in `fit_mixture`. A labeled row of weight 0 teaches nothing.
+            steady: Hold unknown priors at the labels' shares until the last round.
         """
         labeled, weights = len(targets), targets.sum(axis=1, keepdims=True)
         guesses = softmax(SHARPNESS / spread(scores) * (scores - scores.mean(axis=0)), axis=1)
         guesses[:labeled] = targets > 0
-        mixture = fit_mixture(scores, guesses, targets, priors)
+        early = label_shares(targets) if steady and priors is None else priors
+        mixture = fit_mixture(scores, guesses, targets, early)
         anchored = (factor := self._anchor / (1 - self._anchor) / spread(scores)) * scores
-        for _ in range(_ROUNDS):
+        for current in [early] * (_ROUNDS - 1) + [priors]:
             guesses = softmax(scores @ mixture.kernel + mixture.bias + np.log(mixture.priors), 1)
             guesses[:labeled] = weights * mixture.memberships[:labeled]
             heads, parts = self.learn(guesses)
             scores = sum(parts.values(), anchored)
-            mixture = fit_mixture(scores, mixture.memberships, targets, priors)
+            mixture = fit_mixture(scores, mixture.memberships, targets, current)
         held_out = {
             name: (parts[name] - view @ heads.kernels[name]) @ mixture.kernel
             for name, view in self._views.items()
         }
         heads = blend([start, heads], [factor, 1]).adjusted(mixture.kernel, mixture.bias)
-        return SelfTrained(heads, mixture.priors, held_out)
+        return SelfTrained(heads, mixture.priors, held_out, separation(scores, mixture, targets))

@@ -28,7 +28,7 @@ def test_a_discriminant_scores_a_row_as_if_its_label_were_missing():
     view, memberships = rng.normal(size=(40, 5)), rng.dirichlet(np.ones(3), 40)
     kernel, scores = Discriminant(view).fit(memberships)
 
-    centered = view - view.mean(0)
+    centered, memberships = view - view.mean(0), memberships - memberships.mean(0)
     covariance = np.cov(view.T, bias=True)
     inverse = np.linalg.inv(covariance + covariance.diagonal().mean() * np.eye(5))
     sums, others = centered.T @ memberships, centered[1:].T @ memberships[1:]
@@ -36,6 +36,13 @@ def test_a_discriminant_scores_a_row_as_if_its_label_were_missing():
     np.testing.assert_allclose(kernel, inverse @ sums / lengths, atol=1e-6)
     expected = centered[0] @ inverse @ others / lengths + view.mean(0) @ kernel
     np.testing.assert_allclose(scores[0], expected, atol=1e-6)
+
+
+def test_held_out_scores_lie_where_new_rows_will_though_the_classes_are_uneven():
+    rng = np.random.default_rng(0)
+    view, new = rng.normal(size=(2, 600, 200))
+    kernel, scores = Discriminant(view).fit(np.eye(2)[(rng.random(600) < 0.2).astype(int)])
+    np.testing.assert_allclose(scores.mean(0), (new @ kernel).mean(0), atol=0.15 * scores.std())
 
 
 @pytest.mark.parametrize("learner", [NaiveBayes, Discriminant])

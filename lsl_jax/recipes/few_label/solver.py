@@ -71,7 +71,12 @@ class _Solver:
     """The fit under any weights on the labeled rows, of which a weight of 0 holds one out."""
 
     def __init__(
-        self, views: Views, labels: np.ndarray, classes: int, names: np.ndarray | None
+        self,
+        views: Views,
+        labels: np.ndarray,
+        classes: int,
+        names: np.ndarray | None,
+        priors: np.ndarray | None,
     ) -> None:
         known, vectors = np.arange(len(labels)), views["vectors"]
         pool = np.arange(len(known), len(vectors))
@@ -98,6 +103,16 @@ class _Solver:
         self.start_factors = _stacked(scores - center[:, None], labels[self.held], *_NAMES)
         self.start_scores = np.tensordot(self.start_factors, scores, 1)
 
+        # Free priors can lock in an early error, and held ones split a common class: try both.
+        # As in Akaike's criterion, each free prior must earn a unit of log-likelihood.
+        self.priors, self.steady = priors, False
+        if self.training and priors is None:
+            starts = self.starts(weights := np.ones(len(labels)))
+            free, steady = (self.candidates(starts, weights, x)[1] for x in (False, True))
+            self.steady = bool(
+                free and steady and steady.separation + classes - 1 > free.separation
+            )
+
     def starts(self, weights: np.ndarray) -> list[Heads]:
         """A logistic head, to which each name is one more text; and a head from the names alone."""
         vectors, labels, names, texts = self.labeled["vectors"], self.labels, self.names, self.texts
@@ -112,7 +127,7 @@ class _Solver:
         return [head.adjusted(1 / spread(head({"vectors": texts}))) for head in heads]
 
     def candidates(
-        self, starts: list[Heads], weights: np.ndarray, priors: np.ndarray | None
+        self, starts: list[Heads], weights: np.ndarray, steady: bool
     ) -> tuple[list[Heads], SelfTrained | None]:
         """The supervised heads and any self-trained ones, on one scale and under equal priors."""
         start = blend(starts, self.start_factors)
@@ -120,7 +135,9 @@ class _Solver:
             return [start], None
         scores = start(self.views)
         scores[self.held] = self.start_scores
-        taught = self.training.run(start, scores, self.one_hot * weights[:, None], priors)
+        taught = self.training.run(
+            start, scores, self.one_hot * weights[:, None], self.priors, steady
+        )
         scale = spread(taught.heads(self.views)) / spread(scores)
         return [start.adjusted(scale), taught.heads], taught
 
@@ -132,10 +149,10 @@ class _Solver:
             scores[:, fold] = [heads(rows) for heads in candidates]
         return scores[:, self.held]
 
-    def cross_validate(self, priors: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def cross_validate(self) -> tuple[np.ndarray, np.ndarray]:
         """The factor on each candidate, and the held-out logits of their blend."""
         pairs = zip(self.fold_starts, self.folds, strict=True)
-        by_fold = [self.candidates(starts, 1.0 - fold, priors)[0] for starts, fold in pairs]
+        by_fold = [self.candidates(starts, 1.0 - fold, self.steady)[0] for starts, fold in pairs]
         scores = self.held_out(by_fold, 1 + bool(self.training))
         factors = _stacked(scores, self.labels[self.held], *_POOL)
         factors = factors / factors.sum() if self.training else factors
@@ -171,12 +188,12 @@ def solve(
         priors: The classes' shares of the pool, if they are known.
         earlier: Its check and its accuracy stand, as the vectors have since learned the labels.
     """
-    solver = _Solver(views, labels, classes, names)
-    factors, held_out = solver.cross_validate(priors)
+    solver = _Solver(views, labels, classes, names, priors)
+    factors, held_out = solver.cross_validate()
     check = earlier.check if earlier else _check_labels(held_out, labels, solver.held)
 
     weights = np.maximum(1 - check.wrong, 1e-3)
-    candidates, taught = solver.candidates(solver.starts(weights), weights, priors)
+    candidates, taught = solver.candidates(solver.starts(weights), weights, solver.steady)
     if priors is None:
         priors = taught.priors if taught else label_shares(solver.one_hot)
     heads, truth = blend(candidates, factors).adjusted(shift=np.log(priors)), labels[solver.held]
