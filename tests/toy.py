@@ -5,7 +5,7 @@ import string
 
 import numpy as np
 import sklearn.datasets
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 TOPICS = {
     "food": "food bread cheese soup apple butter pasta salad honey pepper".split(),
@@ -70,6 +70,16 @@ def write_encoder(folder, width=32, depth=2):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "vocab.txt").write_text("\n".join(vocabulary))
     return folder
+
+
+def make_twins(folder, rows):
+    """Texts whose class is told by which of two words occurs. The encoder takes them for one."""
+    tensors = load_file(weights := write_encoder(folder) / "model.safetensors")
+    table = tensors["embeddings.word_embeddings.weight"]
+    table[len(SPECIAL) + 1] = table[len(SPECIAL)]
+    save_file(tensors, weights)
+    labels, rng = np.arange(rows) % 2, np.random.default_rng(0)
+    return [" ".join([TOPICS["food"][k]] * 3 + [*rng.choice(FILLER, 3)]) for k in labels], labels
 
 
 def make_moons(rows, degrees=0, seed=0):

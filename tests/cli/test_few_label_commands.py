@@ -72,7 +72,7 @@ def test_train_and_its_report_list_a_wrong_label_beside_its_id(tmp_path, tiny_en
     pd.DataFrame(rows).to_csv(file := tmp_path / "rows.csv", index=False)
     output = invoke("train", "few-label", file, "--out", tmp_path / "m", "--encoder", tiny_encoder)
     assert "90% interval" in output
-    words = output.splitlines()[-1].split()
+    words = output.splitlines()[3].split()  # After the interval and two lines of headings.
     assert words[:4] + words[5:] == ["row", "4", "sport", "food", "T003", *texts[3].split()]
     assert "row 4" in (tmp_path / "m/report.html").read_text()
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -17,7 +16,7 @@ from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label.auto import EFFORTS
 from lsl_jax.recipes.few_label.encoder_choice import best_encoder
 from lsl_jax.report.plots import plot_matching
-from tests.toy import FILLER, SPECIAL, TOPICS, make_texts, write_encoder
+from tests.toy import FILLER, TOPICS, make_texts, make_twins
 
 TEXTS, LABELS = make_texts(4)
 POOL = make_texts(60, seed=1)[0]
@@ -97,13 +96,7 @@ def test_a_thorough_fit_adds_pcm_also_over_many_classes(make, monkeypatch):
 
 
 def test_the_default_fine_tunes_only_where_a_trial_shows_a_gain(make, tmp_path):
-    """The class is told by which of two words occurs, and the encoder takes them for one."""
-    tensors = load_file(weights := write_encoder(tmp_path) / "model.safetensors")
-    table, first = tensors["embeddings.word_embeddings.weight"], len(SPECIAL)
-    table[first + 1] = table[first]
-    save_file(tensors, weights)
-    labels, rng = np.arange(300) % 2, np.random.default_rng(0)
-    texts = [" ".join([TOPICS["food"][k]] * 3 + [*rng.choice(FILLER, 3)]) for k in labels]
+    (texts, labels), rng = make_twins(tmp_path, 300), np.random.default_rng(0)
     frozen, tuned = (
         make(effort=x, encoder=tmp_path).fit(texts[:60], labels[:60]) for x in ("quick", "normal")
     )

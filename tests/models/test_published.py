@@ -20,6 +20,7 @@ from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import ENGLISH, Encoder
 from lsl_jax.recipes.few_label.explain import match
 from lsl_jax.recipes.few_label.word_mining import WordMiner
+from lsl_jax.recipes.inference import any_batches, per_text
 from tests.published import EVERYTHING, edit, publish, publish_as_of_old, write_modernbert
 from tests.toy import make_texts
 
@@ -76,9 +77,10 @@ def test_a_published_model_gives_its_own_vectors(name, prompt, monkeypatch):
 
 def test_heads_train_on_the_vector_before_it_is_normalized(tiny_encoder, tmp_path):
     encoder = Encoder.load(publish(tmp_path, tiny_encoder, after=lambda: [modules.Normalize()]))
-    corpus = Corpus.build(encoder, TEXTS, np.zeros(0, int), 2)
-    plain = Encoder.load(tiny_encoder).embed(TEXTS)
-    np.testing.assert_allclose(corpus.embed(corpus.encoder.params), plain, atol=0.02)
+    rows, plain = np.arange(len(TEXTS)), Encoder.load(tiny_encoder).embed(TEXTS)
+    batches = any_batches(encoder.tokenize(TEXTS), rows)
+    trained_on = per_text(encoder.network.embed, (encoder.params,), batches, rows)
+    np.testing.assert_allclose(trained_on, plain, atol=0.02)
     np.testing.assert_allclose(np.linalg.norm(encoder.embed(TEXTS), axis=1), 1, atol=1e-5)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +10,16 @@ import pytest
 from lsl_jax import FewLabelClassifier, InputError, Run
 from lsl_jax.errors import Stopped
 from tests.jobs import JOBS, LABELS, POOL, TEXTS, outputs
-from tests.toy import make_texts
+from tests.toy import make_twins
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
 
 def auto(encoder):
-    return FewLabelClassifier(encoder=encoder).fit(*make_texts(12), POOL)
+    """On texts that take it through both trials and the fine-tuning."""
+    (folder := Path(encoder).parent / "twins").mkdir(exist_ok=True)
+    texts, labels = make_twins(folder, 60)
+    return FewLabelClassifier(encoder=folder).fit(texts, labels, POOL)
 
 
 def signal_at_pause(monkeypatch, number):
