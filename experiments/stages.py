@@ -1,12 +1,12 @@
 """What each stage of the few-label default adds, and how it bears bad labels and bad pools.
 
     python -m experiments.stages ablation      # the solver, less one stage at a time
-    python -m experiments.stages training      # with contrastive fine-tuning, or with PCM
+    python -m experiments.stages pcm           # the solver, and then PCM
     python -m experiments.stages labels pools
     python -m experiments.stages --show        # with the accuracy intervals of all recorded runs
 
-Each fit is scored on up to 1,500 test texts. Set LSL_JAX_VECTOR_CACHE_DIR, and each text is
-embedded once for all runs.
+Each fit is scored on 1,500 test texts, or on all where they are short. Set
+LSL_JAX_VECTOR_CACHE_DIR, and each text is embedded once for all runs.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from lsl_jax.recipes.encoder import Encoder
 from lsl_jax.recipes.few_label import auto, solver
 
 load_draw, read_split = cache(load_draw), cache(read_split)
-TEST, PCM_TOKENS = 1500, 70_000
+TEST, SHORT, PCM_TOKENS = 1500, 300_000, 70_000
 TABLES = {
     "ablation": [
         "solver",
@@ -40,7 +40,7 @@ TABLES = {
         "no stray filter",
         "no encoder choice",
     ],
-    "training": ["solver", "contrastive", "pcm"],
+    "pcm": ["solver", "pcm"],
     "labels": [
         "solver",
         "wrong labels",
@@ -63,10 +63,7 @@ TABLES = {
 
 def patches(changes):
     normal, solve = auto.EFFORTS["normal"], auto.solve
-    effort = normal._replace(
-        contrastive=normal.contrastive * ("contrastive" in changes),
-        pcm=PCM_TOKENS * ("pcm" in changes),
-    )
+    effort = normal._replace(contrastive=0, pcm=PCM_TOKENS * ("pcm" in changes))
     yield patch.dict(auto.EFFORTS, normal=effort)
     if "no names" in changes:
         yield patch.object(Examples, "names", [])
@@ -109,7 +106,8 @@ def predict(model, texts):
 def measure(data, per_class, draw, fit):
     (labeled, pool, test), changes = load_draw(data, per_class, draw), fit.split(", ")
     pool, rng = read_split(data, "train").loc[pool.index], np.random.default_rng(draw)
-    test = test.sample(min(TEST, len(test)), random_state=0)
+    if test.text.str.len().sum() > SHORT:
+        test = test.sample(TEST, random_state=0)
     labels, classes, prior = labeled.label, sorted(set(labeled.label)), None
     if "skewed" in changes:
         kept = dict(zip(rng.permutation(classes), np.geomspace(1, 0.2, len(classes)), strict=True))

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from lsl_jax.linear.discriminants import Discriminant, Learner, NaiveBayes
 from lsl_jax.linear.heads import Heads, Views, blend, spread
-from lsl_jax.linear.priors import fit_mixture, label_shares, separation
+from lsl_jax.linear.priors import fit_mixture, separation
 
 TEXT_PARTS = {"vectors": 0.6, "words": 0.4}
 SHARPNESS = 4.0
@@ -74,12 +74,12 @@ class SelfTraining:
         Args:
             scores: The rows' under `start`; held out, where it was fitted on them.
             targets, priors: As in `fit_mixture`. A labeled row of weight 0 teaches nothing.
-            steady: Hold unknown priors at the labels' shares until the last round.
+            steady: Hold the priors equal until the last round.
         """
         labeled, weights = len(targets), targets.sum(axis=1, keepdims=True)
         guesses = softmax(SHARPNESS / spread(scores) * (scores - scores.mean(axis=0)), axis=1)
         guesses[:labeled] = targets > 0
-        early = label_shares(targets) if steady and priors is None else priors
+        early = np.full(scores.shape[1], 1 / scores.shape[1]) if steady else priors
         mixture = fit_mixture(scores, guesses, targets, early)
         anchored = (factor := self._anchor / (1 - self._anchor) / spread(scores)) * scores
         for current in [early] * (_ROUNDS - 1) + [priors]:

@@ -22,6 +22,8 @@ _NAMES, _POOL = (0.4, 1.0), (0.85, 0.5)
 """The part that names and self-training get before any row is held out, and the doubt about it."""
 _LEAST_ANCHOR, _TEXTS_PER_LABEL = 0.1, 10
 """The supervised heads' part in self-training, where a label or a name is worth so many texts."""
+_NEARLY_EQUAL = 1.5
+"""The most that a nearly equal prior differs from an equal one, as a factor."""
 _LEAST_POOL, _POOL_PER_CLASS = 100, 5
 """A smaller pool says too little about the classes."""
 
@@ -103,15 +105,20 @@ class _Solver:
         self.start_factors = _stacked(scores - center[:, None], labels[self.held], *_NAMES)
         self.start_scores = np.tensordot(self.start_factors, scores, 1)
 
-        # Free priors can lock in an early error, and held ones split a common class: try both.
-        # As in Akaike's criterion, each free prior must earn a unit of log-likelihood.
-        self.priors, self.steady = priors, False
-        if self.training and priors is None:
-            starts = self.starts(weights := np.ones(len(labels)))
-            free, steady = (self.candidates(starts, weights, x)[1] for x in (False, True))
-            self.steady = bool(
-                free and steady and steady.separation + classes - 1 > free.separation
-            )
+        self.priors = priors
+        self.steady = priors is None and self._favors_equal_priors()
+
+    def _favors_equal_priors(self) -> bool:
+        """Free priors can lock in an early error, so those that end nearly equal are put to a test.
+
+        As in Akaike's criterion, each free prior must earn a unit of log-likelihood.
+        """
+        starts = self.starts(weights := np.ones(len(self.labels)))
+        free, classes = self.candidates(starts, weights, False)[1], self.one_hot.shape[1]
+        if free is None or abs(np.log(free.priors * classes)).max() > np.log(_NEARLY_EQUAL):
+            return False
+        steady = self.candidates(starts, weights, True)[1]
+        return steady is not None and steady.separation + classes - 1 > free.separation
 
     def starts(self, weights: np.ndarray) -> list[Heads]:
         """A logistic head, to which each name is one more text; and a head from the names alone."""
