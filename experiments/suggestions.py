@@ -2,8 +2,8 @@
 
     python -m experiments.suggestions ag_news dbpedia
 
-Both start with no label and pick from the same 2,000 texts. One logistic regression on the frozen
-encoder is then fitted to each set of labels, and scored on 1,000 test texts.
+Both start with no label and pick from the same 2,000 texts. One logistic regression on frozen
+MiniLM is then fitted to each set of labels, and scored on 1,000 test texts.
 """
 
 import argparse
@@ -16,7 +16,8 @@ from sklearn.preprocessing import normalize
 
 from experiments.runner import run_once, summary
 from experiments.sources import read_split
-from lsl_jax.recipes.encoder import ENGLISH, Encoder
+from lsl_jax.recipes.encoder import Encoder
+from lsl_jax.recipes.few_label.encoder_choice import RIVAL
 from lsl_jax.recipes.few_label.suggest import cover
 
 TRAIN, POOL, TEST = 3000, 2000, 1000
@@ -27,7 +28,7 @@ def embedded(data, split, size):
     table = read_split(data, split)
     table = table.sample(min(size, len(table)), random_state=0)
     return normalize(
-        Encoder.load(ENGLISH).embed_cached(table.text.tolist())
+        Encoder.load(RIVAL).embed_cached(table.text.tolist())
     ), table.label.to_numpy()
 
 
