@@ -44,6 +44,7 @@ TABLES = {
     "labels": [
         "solver",
         "wrong labels",
+        "wrong labels, no label check",
         "half a class wrong",
         "half a class wrong, no label check",
     ],

@@ -27,9 +27,7 @@ TRAIN, POOL, TEST = 3000, 2000, 1000
 def embedded(data, split, size):
     table = read_split(data, split)
     table = table.sample(min(size, len(table)), random_state=0)
-    return normalize(
-        Encoder.load(RIVAL).embed_cached(table.text.tolist())
-    ), table.label.to_numpy()
+    return normalize(Encoder.load(RIVAL).embed_cached(table.text.tolist())), table.label.to_numpy()
 
 
 def measure(data, per_class, draw, picks):
