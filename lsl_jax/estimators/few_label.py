@@ -1,20 +1,16 @@
 """The estimator for a few labeled texts and many unlabeled ones."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from lsl_jax.data.tables.frames import as_names
 from lsl_jax.errors import InputError, check_integer
 from lsl_jax.estimators.base import Classes
-from lsl_jax.estimators.classifier import check_share
 from lsl_jax.estimators.inputs.few_label import (
     Examples,
     as_sample,
@@ -25,10 +21,8 @@ from lsl_jax.estimators.inputs.few_label import (
 from lsl_jax.estimators.inputs.labels import class_array, class_priors, label_format
 from lsl_jax.estimators.inputs.pipelines import through_pipeline
 from lsl_jax.estimators.inputs.texts import as_texts
-from lsl_jax.estimators.metrics import classification_scores, examples_of
-from lsl_jax.estimators.multi_label import MultiLabelClassifier
 from lsl_jax.estimators.settings.few_label import checked_recipe, multi_label_recipe
-from lsl_jax.linear.novelty import Novelty
+from lsl_jax.estimators.text_classifier import TextClassifier
 from lsl_jax.methods.supervised import Supervised
 from lsl_jax.recipes.corpus import Corpus
 from lsl_jax.recipes.encoder import ENGLISH, Encoder, default_encoder
@@ -48,10 +42,9 @@ if TYPE_CHECKING:
     from lsl_jax.report.page import Section
 
 _EXAMPLES = 6
-_TEXTS_AT_ONCE = 50_000
 
 
-class FewLabelClassifier(MultiLabelClassifier):
+class FewLabelClassifier(TextClassifier):
     """A text classifier that learns from a few labeled texts and a pool of unlabeled ones.
 
     A setting that the method would ignore is an error. None leaves the choice to the method.
@@ -104,12 +97,10 @@ class FewLabelClassifier(MultiLabelClassifier):
     """
 
     kind = "few-label"
-    predictor_: FewLabelPredictor
     classes_: Classes
     history_: list[Any]
     _words: Any
     _suspects: Any
-    _novelty: Novelty | None
 
     def __init__(
         self,
@@ -256,10 +247,6 @@ class FewLabelClassifier(MultiLabelClassifier):
         return Encoder.load(name, self.max_length, self.precision, self.prefix)
 
     @property
-    def thresholds_(self) -> np.ndarray | None:
-        return self.predictor_.thresholds
-
-    @property
     def class_words_(self) -> dict[str, dict[Any, list[str]]] | None:
         classes = self.classes_.tolist()
         lists = [dict(zip(classes, words, strict=True)) for words in self._words or []]
@@ -280,102 +267,6 @@ class FewLabelClassifier(MultiLabelClassifier):
             return None
         return table.assign(**{name: self.as_cells(table[name]) for name in ("label", "suggested")})
 
-    def _in_parts(
-        self, texts: Any, function: Callable[[pd.Series], Any], extra: int = 0
-    ) -> np.ndarray:
-        """The `function` gives a column for each class, and `extra` more."""
-        texts = self._as_texts(texts)
-        with showing(self.verbose):
-            parts = [
-                function(texts[start : start + _TEXTS_AT_ONCE])
-                for start in range(0, len(texts), _TEXTS_AT_ONCE)
-            ]
-        return np.concatenate(parts or [np.zeros((0, len(self.classes_) + extra))], dtype=float)
-
-    def predict_proba(self, rows: Any) -> np.ndarray:
-        """`[texts, classes]` probabilities, in the order of `classes_`."""
-        check_is_fitted(self)
-        return self._in_parts(rows, self.predictor_.predict)
-
-    def novelty(self, texts: Any) -> np.ndarray:
-        """From 0 to 1: how unlike every class each text is.
-
-        It is the estimated share of the classes' own texts that are more typical. So about one in
-        twenty of those is above 0.95, and most texts on another subject are.
-        """
-        return self._with_novelty(texts)[1]
-
-    def _with_novelty(self, texts: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities and the novelty, from one pass of the encoder."""
-        check_is_fitted(self)
-        if (novelty := self._novelty) is None:
-            raise InputError(
-                "This model cannot score novelty, as it is from version 0.1 or saw too few texts; "
-                "fit it again, with a pool or with two labeled texts in each class."
-            )
-
-        def both(part: pd.Series) -> np.ndarray:
-            logits, vectors, *_ = self.predictor_.outputs(part)
-            scores = np.where(part == "", 1, novelty(np.asarray(vectors)))
-            return np.column_stack([self.predictor_.probabilities(logits), scores])
-
-        found = self._in_parts(texts, both, extra=1)
-        return found[:, :-1], found[:, -1]
-
-    def predict(
-        self, rows: Any, min_confidence: float | None = None, max_novelty: float | None = None
-    ) -> Any:
-        """The likeliest label of each text; or a list, if the fit had several labels a text.
-
-        Args:
-            min_confidence: Below this probability, the answer is None.
-            max_novelty: Above this `novelty`, such as 0.95, the answer is "none of these": None,
-                or `[]` in place of a list.
-        """
-        if max_novelty is None:
-            return super().predict(rows, min_confidence)
-        return self._screened(rows, min_confidence, max_novelty)[0]
-
-    def _screened(
-        self, texts: Any, min_confidence: float | None, max_novelty: float
-    ) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The answers, the probabilities and the novelty."""
-        check_share("min_confidence", min_confidence)
-        check_share("max_novelty", max_novelty)
-        chances, novelty = self._with_novelty(texts)
-        labels = self._decide(chances, min_confidence or 0)
-        for row in np.flatnonzero(novelty > max_novelty):
-            labels[row] = None if self.thresholds_ is None else []
-        return labels, chances, novelty
-
-    def predict_table(
-        self,
-        table: pd.DataFrame,
-        text_column: Any = None,
-        min_confidence: float | None = None,
-        probabilities: bool = False,
-        max_novelty: float | None = None,
-        novelty: bool = False,
-    ) -> pd.DataFrame:
-        if max_novelty is None and not novelty:
-            return super().predict_table(table, text_column, min_confidence, probabilities)
-        texts, most = self._inputs(table, text_column), 1 if max_novelty is None else max_novelty
-        labels, chances, scores = self._screened(texts, min_confidence, most)
-        columns = self._columns(labels, chances, probabilities)
-        columns.insert(2, "novelty", scores.round(6))
-        return columns
-
-    def match_proba(self, texts: Any) -> np.ndarray:
-        """`[texts, classes]` from PCM's matching head. A text may match several classes or none."""
-        check_is_fitted(self)
-        if not self._has_matching_head:
-            raise InputError("This model keeps no matching head; fit one with method 'pcm'.")
-        return expit(self._in_parts(texts, lambda part: self.predictor_.outputs(part).matches))
-
-    @property
-    def _has_matching_head(self) -> bool:
-        return self.predictor_.network["settings"].get("heads", "k-way") != "k-way"
-
     def suggest(self, pool: Any, count: int = 20, labeled: Any = ()) -> np.ndarray:
         """The places in `pool` of the texts most worth labeling next, the best first.
 
@@ -394,17 +285,6 @@ class FewLabelClassifier(MultiLabelClassifier):
         classes = self.classes_.tolist()
         words = self._words[1] if self._words else [name_words(label) for label in classes]
         return match(model.encoder, as_texts([text], "text")[0], classes, words, probabilities)
-
-    def _scores(self, rows: pd.Series, truth: np.ndarray) -> dict[str, Any]:
-        outputs = self.predictor_.outputs(rows) if self._has_matching_head else None
-        chances = softmax(outputs.logits, axis=1) if outputs else self.predictor_.predict(rows)
-        scores = classification_scores(truth, chances, self.classes_)
-        if outputs and outputs.matches is not None:
-            scores["matching_accuracy"] = float((outputs.matches.argmax(1) == truth).mean())
-        right, known = chances.argmax(1) == truth, truth >= 0
-        shown = examples_of(right & known, ~right & known)
-        scores["details"]["examples"] = [(rows.iloc[i], self.classes_[truth[i]]) for i in shown]
-        return scores
 
     def _sections(self, results: dict[str, Any] | None, texts: Any) -> "list[Section]":
         """Any `texts` are those of the fit, and then any of its pool."""
@@ -429,18 +309,6 @@ class FewLabelClassifier(MultiLabelClassifier):
             if self.thresholds_ is None
             else dict(zip(classes, self.thresholds_.tolist(), strict=True)),
         ).sections()
-
-    @property
-    def text_encoder(self) -> Encoder:
-        return self.predictor_.encoder
-
-    def _rows(self, values: Any) -> pd.Series:
-        return self._as_texts(values)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
-        return tags
 
 
 def _summarize(examples: Examples, corpus: Corpus) -> dict[str, Any]:
