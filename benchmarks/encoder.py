@@ -32,8 +32,8 @@ from lsl_jax import FewLabelClassifier
 from lsl_jax.recipes.encoder import ENGLISH
 from lsl_jax.recipes.prediction import PaddedTexts
 
-TIMED_TEXTS = {"ag_news": 1000, "sst2": 1800, "imdb": 220}
-"""About 45,000 tokens each."""
+TIMED_TEXTS = {"ag_news": 400, "sst2": 800, "imdb": 100}
+"""About 20,000 tokens each."""
 SCORED_TEXTS, BATCH_SIZES = 1000, (1, 4, 16)
 
 
@@ -83,13 +83,21 @@ def best_peer(folder, encoder, texts):
     return min(trials, key=lambda trial: warm_seconds(partial(trial, texts[::4]), 1))
 
 
+def changed(model, **parts):
+    model = copy(model)
+    model.predictor_ = replace(model.predictor_, **parts)
+    return model
+
+
 def measure(data, folder):
     labeled, pool, test = load_draw(data, 10, 0)
-    model, coarse = (
-        FewLabelClassifier(encoder=ENGLISH, precision=name).fit(labeled.text, labeled.label, pool)
-        for name in ("auto", "int8")
-    )
+    model = FewLabelClassifier(encoder=ENGLISH).fit(labeled.text, labeled.label, pool)
     encoder, texts = model.text_encoder, test.text[: TIMED_TEXTS[data]].tolist()
+    coarse, head = (
+        changed(model, encoder=replace(encoder, precision="int8")),
+        model.predictor_.word_head,
+    )
+    whole = changed(model, word_head=head and head._replace(lead=np.inf))
     peer = best_peer(folder, encoder, texts)
     sides = {"onnx": peer, "encoder": encoder.embed, "predict": model.predict}
     sides |= {"int8_encoder": coarse.text_encoder.embed, "int8_predict": coarse.predict}
@@ -100,8 +108,6 @@ def measure(data, folder):
     for name in ("onnx", "int8_encoder"):
         pair = (normalize(sides[side](texts[:64])) for side in (name, "encoder"))
         results[f"{name}_cosine"] = round(float(np.vecdot(*pair).mean()), 4)
-    whole, head = copy(model), model.predictor_.word_head
-    whole.predictor_ = replace(model.predictor_, word_head=head and head._replace(lead=np.inf))
     for name, scored in {"whole": whole, "predict": model, "int8_predict": coarse}.items():
         accuracy = scored.score(test.text[:SCORED_TEXTS], test.label[:SCORED_TEXTS])
         results[f"{name}_accuracy"] = round(100 * accuracy, 1)
