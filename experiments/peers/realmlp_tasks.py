@@ -9,6 +9,10 @@ from experiments.runner import main
 
 def predict_task(splits, task, seed):
     """It picks its epoch on `valid`, and is fitted again on all rows if that had to be cut off."""
+    import torch
+
+    # pytabkit 1.8 compiles four activations with this, which PyTorch 2.16 no longer has.
+    vars(torch.jit).setdefault("script", lambda function: function)
     import pytabkit
 
     parts = data.with_valid(splits, task)
