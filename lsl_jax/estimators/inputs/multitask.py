@@ -28,7 +28,7 @@ from lsl_jax.data.tables.unseen import check_seen
 from lsl_jax.data.targets.tasks import Task, infer_tasks, widened
 from lsl_jax.errors import InputError
 from lsl_jax.estimators.inputs.labels import label_format
-from lsl_jax.estimators.inputs.weights import weighed_only, weighted_labels
+from lsl_jax.estimators.inputs.weights import read_weights, weighed_only, weighted_labels
 from lsl_jax.recipes.multitask.predictor import MultiTaskPredictor
 from lsl_jax.training.progress import note
 
@@ -134,11 +134,13 @@ def _given_validation(
         raise InputError(
             "validation is not a pair; give (features, targets), and any weights as a third."
         )
+    names, sample_weight = [task.name for task in tasks], [*validation, None][2]
     features = as_frame(validation[0], "validation[0]", columns)
-    targets = as_frame(validation[1], "validation[1]", [task.name for task in tasks])
+    targets = as_frame(validation[1], "validation[1]", names)
     check_aligned(features, targets)
-    require_columns([task.name for task in tasks], targets.columns, "validation")
-    labels, weights = weighted_labels(tasks, targets, *validation[2:])
+    require_columns(names, targets.columns, "validation")
+    given = read_weights(sample_weight, names, targets.index)
+    labels, weights = weighted_labels(tasks, targets, given)
     if np.isnan(labels).all():
         raise InputError("The validation rows have no labels; give some, or leave them out.")
     table = read_columns(features, columns)
@@ -181,9 +183,10 @@ def prepare(
     if earlier:
         require_columns(targets.columns, names, "a task of the earlier model")
     kinds, missing = as_mapping(settings["tasks"], "tasks"), label_format(settings).missing
-    targets = targets if earlier else weighed_only(targets, sample_weight)
+    given = read_weights(sample_weight, names or list(targets), targets.index)
+    targets = targets if earlier else weighed_only(targets, given)
     tasks = earlier.tasks if earlier else infer_tasks(targets, kinds, missing)
-    labels, weights = weighted_labels(tasks, targets, sample_weight)
+    labels, weights = weighted_labels(tasks, targets, given)
     if (labeled := (~np.isnan(labels)).any(axis=1)).sum() < _FEWEST_ROWS:
         raise InputError(f"Only {labeled.sum()} rows have a label; give at least {_FEWEST_ROWS}.")
     if earlier:

@@ -12,6 +12,9 @@ from lsl_jax.data.tables.parsing import read_numbers
 from lsl_jax.data.targets.tasks import Task, read_labels
 from lsl_jax.errors import InputError
 
+Weights = dict[str, np.ndarray]
+"""Each row's weight, for each task that has any."""
+
 
 def _by_task(given: Any, names: list[str], index: pd.Index) -> pd.DataFrame:
     """A column for each task that has weights."""
@@ -32,16 +35,18 @@ def _by_task(given: Any, names: list[str], index: pd.Index) -> pd.DataFrame:
     return frame.iloc[:, np.arange(len(names)) % frame.shape[1]].set_axis(names, axis=1)
 
 
-def weighed_only(targets: pd.DataFrame, sample_weight: Any) -> pd.DataFrame:
-    """Without the labels of weight 0, so that they decide no task's kind, classes or scale."""
+def read_weights(sample_weight: Any, names: list[str], index: pd.Index) -> Weights | None:
     if sample_weight is None:
-        return targets
-    targets = targets.copy()
-    for name, weights in _by_task(sample_weight, list(targets), targets.index).items():
-        zero, column = (
-            read_numbers(weights.rename("sample_weight"), None).values == 0,
-            targets[name],
-        )
+        return None
+    columns = _by_task(sample_weight, names, index).items()
+    return {name: read_numbers(x.rename("sample_weight"), None).values for name, x in columns}
+
+
+def weighed_only(targets: pd.DataFrame, given: Weights | None) -> pd.DataFrame:
+    """Without the labels of weight 0, so that they decide no task's kind, classes or scale."""
+    targets = targets.copy(deep=False)
+    for name, weights in (given or {}).items():
+        zero, column = weights == 0, targets[name]
         if zero.any() and column[~zero].notna().any():
             whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu"
             targets[name] = (column.convert_dtypes() if whole else column).mask(zero)
@@ -49,17 +54,16 @@ def weighed_only(targets: pd.DataFrame, sample_weight: Any) -> pd.DataFrame:
 
 
 def weighted_labels(
-    tasks: list[Task], targets: pd.DataFrame, sample_weight: Any = None
+    tasks: list[Task], targets: pd.DataFrame, given: Weights | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """`[rows, tasks]` labels, NaN where the weight is 0; and any weights, of mean 1 by task."""
     labels = read_labels(tasks, targets)
-    if sample_weight is None:
+    if given is None:
         return labels, None
-    given = _by_task(sample_weight, [task.name for task in tasks], targets.index)
     weights = np.ones(labels.shape, np.float32)
     for k, name in ((k, task.name) for k, task in enumerate(tasks) if task.name in given):
         known = ~np.isnan(labels[:, k])
-        values = np.where(known, read_numbers(given[name].rename("sample_weight"), None).values, 0)
+        values = np.where(known, given[name], 0)
         for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0))):
             raise InputError(
                 f"The weight of {name!r} in row {row + 1} is {values[row]}; give a finite number "
