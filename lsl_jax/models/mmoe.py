@@ -1,6 +1,7 @@
 """The multi-gate mixture of experts (Ma et al., KDD 2018), and the baselines that it contains."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -9,6 +10,9 @@ import numpy as np
 from jax import Array
 
 from lsl_jax.models.dropout import dropout, dropout_keys, keep_mask
+
+_Dense = partial(nn.Dense, kernel_init=nn.initializers.lecun_uniform())
+"""Uniform weights compile in half the time of Flax's truncated normal ones."""
 
 
 class Mixed(NamedTuple):
@@ -26,7 +30,7 @@ class Layers(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for size in self.sizes:
-            x = nn.relu(nn.Dense(size)(x))
+            x = nn.relu(_Dense(size)(x))
         return x
 
 
@@ -81,7 +85,7 @@ class MMoE(nn.Module):
         gates = self._gates(x, count, row_keys)
         mixed = dropout(jnp.einsum("rke,reh->rkh", gates, experts), self.dropout, row_keys, site=1)
         towers = _stacked(tasks, 1)(self.tower_sizes, name="towers")(mixed)
-        logits = (nn.Dense(n, name=f"head_{k}")(towers[:, k]) for k, n in enumerate(self.outputs))
+        logits = (_Dense(n, name=f"head_{k}")(towers[:, k]) for k, n in enumerate(self.outputs))
         return Mixed(tuple(logits), gates)
 
     def _gates(self, x: Array, count: int, row_keys: Array | None) -> Array:
@@ -91,7 +95,7 @@ class MMoE(nn.Module):
         owners = np.repeat(np.arange(-1, tasks), [self.experts] + [self.private_experts] * tasks)
         allowed = jnp.asarray((owners == -1) | (owners == np.arange(tasks)[:, None]))
         shape = (len(x), 1 if self.shared_gate else tasks, count)
-        logits = nn.Dense(shape[1] * count, name="gates")(x).reshape(shape)
+        logits = _Dense(shape[1] * count, name="gates")(x).reshape(shape)
         if row_keys is not None and self.gate_dropout:
             kept = allowed & keep_mask(row_keys, shape, self.gate_dropout, site=2)
             allowed = jnp.where(kept.any(axis=-1, keepdims=True), kept, allowed)

@@ -101,8 +101,12 @@ def _determines(owner: np.ndarray, codes: np.ndarray) -> bool:
 
 
 def _originals(table: Table, labels: np.ndarray) -> np.ndarray:
-    """A sample of the rows. Copies of a row would make any amount look like an id."""
-    count = len(labels)
+    """A sample of the rows. Copies of a row would make any amount look like an id.
+
+    Up to the last 3% of a long table are left out, so that a few more rows seldom change the sample
+    and tip a close decision, which would change the network's shape.
+    """
+    count = len(labels) - len(labels) % 2 ** (len(labels) // 64).bit_length()
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, _MOST_ROWS), replace=False))
     sample = {name: cells.take(rows) for name, cells in table.items() if cells.values.ndim == 1}
     groups, distinct = pd.factorize(table_hashes(sample))

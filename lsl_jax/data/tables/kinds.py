@@ -72,13 +72,15 @@ def _kind_of_strings(name: str, column: pd.Series) -> str:
     sample = words.iloc[:: len(words) // _SAMPLE + 1]
     if sample.str.fullmatch(r"\d{20,}").all():
         return "id"
-    points, commas = (parsing.spells_number(sample, mark) for mark in ".,")
-    for mark in "." * int(points.all()) + "," * int(commas.all()):
+    # Most columns have too few digits to be numbers or dates, and are spared those slow checks.
+    figures = parsing.matches(sample, r"(?s).*(?:\pN|inf).*").mean() >= 0.9
+    points, commas = (parsing.spells_number(sample, x).mean() if figures else 0 for x in ".,")
+    for mark in "." * int(points == 1) + "," * int(commas == 1):
         if not np.isnan(values := parsing.as_floats(words, mark)).any():
             if words.str.contains(",", regex=False).any():
                 return _kind_with_commas(name, words)
             return _kind_of_numbers(name, values)
-    if date_forms.are_dates(sample):
+    if figures and date_forms.are_dates(sample):
         return "date"
     parted = sample.str.fullmatch(r"[\w.-]+(?:[,;] ?[\w.-]+)*") & sample.str.contains("[,;]")
     spaced = sample.str.fullmatch(r"[a-z_]*\d+(?: [a-z_]*\d+)+")
@@ -88,7 +90,7 @@ def _kind_of_strings(name: str, column: pd.Series) -> str:
         return "list"
     if (parted | spaced).any() and (parted | spaced | single).all():
         return "list"
-    if max(points.mean(), commas.mean()) >= 0.9 and not _ID_NAME.search(name):
+    if max(points, commas) >= 0.9 and not _ID_NAME.search(name):
         return "number"  # Reading it names the cell that is not one.
     wordy = sample.str.count(r"\s+").mean() >= 2 or sample.str.count(r"[^\x00-\x7f]").mean() >= 10
     varied = len(distinct) > min(MAX_CATEGORIES, (codes >= 0).sum() / 4)

@@ -4,6 +4,7 @@ Rounds are judged on validation rows. Where those are training rows too, one mor
 scout, trains beside the members without them, and its rounds stand for theirs.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,14 +106,35 @@ def make_memory(offsets: list[np.ndarray], facts: dict[str, Any], weights: Any =
     }
 
 
+def _order(batch: Batch, size: int, seed: int) -> Callable[[int], np.ndarray]:
+    return shuffled_rows(np.flatnonzero(batch["known"].any(axis=1)) + 1, size, seed)
+
+
+def _padded(part: Batch, rows: np.ndarray) -> Batch:
+    """Rows count from 1, and a 0 is padding."""
+    return part | {"known": part["known"] & (rows > 0)[..., None]}
+
+
 def shuffled(batch: Batch, size: int, seed: int) -> Feed:
     """`size` rows a step, of those that have a label. Each epoch has a new order."""
-    rows_at = shuffled_rows(np.flatnonzero(batch["known"].any(axis=1)) + 1, size, seed)
+    rows_at = _order(batch, size, seed)
+    return lambda step: _padded(take(batch, (rows := own_rows(rows_at(step))) - 1), rows)
+
+
+def _side_by_side(batches: list[Batch], size: int, seeds: list[int]) -> Feed:
+    """Each member's `shuffled` rows as `[rows, members, ...]`. Only the last batch may differ."""
+    orders = [_order(batch, size, seed) for batch, seed in zip(batches, seeds, strict=True)]
 
     def feed(step: int) -> Batch:
-        rows = own_rows(rows_at(step))
-        part = take(batch, rows - 1)
-        return part | {"known": part["known"] & (rows > 0)[:, None]}
+        rows = own_rows(np.stack([rows_at(step) for rows_at in orders], axis=1))
+
+        def taken(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+            part = first.take(rows - 1, axis=0)
+            if last is not first:
+                part[:, -1] = last.take(rows[:, -1] - 1, axis=0)
+            return part
+
+        return _padded(jax.tree.map(taken, batches[0], batches[-1]), rows)
 
     return feed
 
@@ -153,7 +175,7 @@ def fit_tasks(
     seed, *seeds = (
         np.random.SeedSequence(plan.seed).generate_state(len(batches) + 1) // 2
     ).tolist()
-    feeds = [shuffled(batch, size, own) for batch, own in zip(batches, seeds, strict=True)]
+    feed = _side_by_side(batches, size, seeds)
     # The members' ridge penalties span a factor of four around the scout's.
     strengths = [*2 ** np.linspace(-1, 1, 2 * plan.ensemble + 1)[1::2], 1.0][: len(batches)]
     memories = [
@@ -182,7 +204,7 @@ def fit_tasks(
         flat,
         schedule,
         flat.join(params),
-        lambda _: lambda step: stacked([feed(step) for feed in feeds], axis=1),
+        lambda _: feed,
         seed=seed,
         memory=stacked(memories),
         observe=observe,
