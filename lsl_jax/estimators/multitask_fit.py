@@ -13,6 +13,7 @@ from lsl_jax.estimators.settings.multitask import biased_tasks, fixed_weights, t
 from lsl_jax.methods.base import Batch, Params
 from lsl_jax.methods.multitask import MultiTask
 from lsl_jax.models.ranker import PositionTower
+from lsl_jax.recipes.multitask.boosting import Boosting, grow_trees
 from lsl_jax.recipes.multitask.early_stopping import Snapshot
 from lsl_jax.recipes.multitask.explain import importances
 from lsl_jax.recipes.multitask.featurizer import Featurizer
@@ -20,7 +21,8 @@ from lsl_jax.recipes.multitask.fit import as_batch, base_rates, fit_tasks, make_
 from lsl_jax.recipes.multitask.networks import Design, build_ranker
 from lsl_jax.recipes.multitask.plan import Plan, make_schedule
 from lsl_jax.recipes.multitask.predictor import MultiTaskPredictor
-from lsl_jax.recipes.multitask.warm_start import first_members, shortened
+from lsl_jax.recipes.multitask.trees import Trees
+from lsl_jax.recipes.multitask.warm_start import first_members, kept_trees, shortened
 
 Fit = tuple[MultiTaskPredictor, dict[str, Any]]
 """The fitted network, and as JSON values what `MultiTaskModel` shows as attributes."""
@@ -111,7 +113,10 @@ def fit_ranker(
         held_out = encoders.encode(validation.table, len(validation.labels), fitting=True)
     else:
         judged, inputs = _without(prepared, validation, blank, inputs)
-        scouting = batch_of(training, inputs) | {"known": batch["known"] & ~validation[:, None]}
+        scouting = batch | {
+            "inputs": batch["inputs"] | inputs,
+            "known": batch["known"] & ~validation[:, None],
+        }
         held = np.flatnonzero(validation)
         held_out, validation = take(inputs, held), training.take(held)
     method = MultiTask() if isinstance(settings["method"], str) else settings["method"]
@@ -129,13 +134,23 @@ def fit_ranker(
         (offsets, first), members = base_rates(tasks, batch), []
         schedule, size = make_schedule(plan, rows)
         first |= {"steps": schedule.steps, "batch_size": size}
-    memory = make_memory(offsets, first, weights)
+    memory, checking = make_memory(offsets, first, weights), batch_of(validation, held_out)
     snapshots, validated, history = fit_tasks(
-        method, memory, batch, batch_of(validation, held_out), plan, scouting, members
+        method, memory, batch, checking, plan, scouting, members
     )
 
     ranker = MultiTaskPredictor(design, tasks, encoders, snapshots, offsets)
     judge = replace(ranker, featurizer=judged, snapshots=validated)
+    trees: dict[str, Trees] = {}
+    if plan.trees:  # They have no position tower, so they would learn a swayed task's bias.
+        logits = [(k, x) for k, x in enumerate(judge.blend(held_out).logits) if k not in biased]
+        jobs = {names[k]: Boosting(judge, checking, np.asarray(x), k, plan.seed) for k, x in logits}
+        if earlier:
+            kept = kept_trees(earlier[0], encoders.features)
+            trees = checked = {name: jobs[name].weighed(x, margin=2) for name, x in kept.items()}
+        else:
+            trees, checked = grow_trees(list(jobs.values()), batch, scouting)
+        judge = replace(judge, trees=checked)
     predictions, utilization = judge.with_gates([held_out])
     if scouting is not None:
         utilization = ranker.with_gates([held_out])[1]
@@ -144,7 +159,8 @@ def fit_ranker(
             snapshots, [np.exp(-s.params["uncertainty"]) for s in snapshots]
         )
     steps = _per_task(snapshots, [snapshot.step for snapshot in snapshots])
-    return ranker, {
+    shares = {name: x.weight for name, x in trees.items()}
+    return replace(ranker, trees=trees), {
         "groups": groups,
         "split": split,
         "leaks": [leak._asdict() for leak in leaks],
@@ -155,6 +171,7 @@ def fit_ranker(
         "validation": {
             task.name: task_scores(task, validation.labels[:, k], predictions[k], None, 0)
             | {"step": round(float(steps[k]))}
+            | ({"trees": shares.get(task.name, 0.0)} if plan.trees else {})
             for k, task in enumerate(tasks)
         },
         "utilization": utilization.to_dict("index"),

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from experiments import multitask_data, watch_log
-from lsl_jax import InputError, MultiTaskModel, load
+from lsl_jax import InputError, MultiTask, MultiTaskModel, load
 from lsl_jax.estimators.inputs.multitask import prepare
 from lsl_jax.recipes.multitask.early_stopping import Snapshot
 from lsl_jax.recipes.multitask.warm_start import first_members
@@ -19,6 +19,10 @@ from tests.tables import TASKS, as_strings, make_table
 TRAIN, TEST = make_table(600), make_table(300, seed=1)
 FEATURES, TARGETS = TRAIN.drop(columns=TASKS), TRAIN[TASKS]
 PLAIN = FEATURES.drop(columns="review")
+
+
+class OwnLoss(MultiTask):
+    pass
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +213,13 @@ def test_the_known_leaks_of_the_census_are_found_and_no_others():
     assert {leak.column for leak in leaks if leak.certain} == set(leaky)
 
 
+@pytest.mark.skipif("LSL_DATA" not in os.environ, reason="needs the benchmark data")
+def test_ten_more_rows_of_the_census_do_not_tip_a_close_decision_on_ids():
+    rows = multitask_data.census()["train"]
+    fewer, more = (prepared(*(x[:count] for x in rows)).columns for count in (69_990, 70_000))
+    assert list(map(str, fewer.values())) == list(map(str, more.values()))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -226,6 +237,8 @@ def test_the_known_leaks_of_the_census_are_found_and_no_others():
         ({"task_weights": "auto"}, "choose one of: learned"),
         ({"expert_sizes": []}, "expert_sizes"),
         ({"epochs": 0}, "above 0"),
+        ({"trees": "no"}, "give True or False"),
+        ({"trees": True, "method": OwnLoss()}, "trees does nothing"),
         ({"effort": "slow"}, "choose one of: quick"),
     ],
 )

@@ -41,16 +41,19 @@ def checked_settings(settings: dict[str, Any], has_validation: bool) -> tuple[De
         check_choice("architecture", method.architecture, METHODS)
         settings = settings | {"method": method.architecture}
     given = given_values(settings, method=METHODS, effort=EFFORTS)
+    own_loss = isinstance(method, MultiTask) and type(method) is not MultiTask
     conflicts = {
         "gate_dropout": given["method"] not in GATED and f"as {given['method']} has no gates",
         "device": "position" not in given and "without position",
         "time": "group" in given and "when the split is by group",
         "validation_fraction": has_validation and "when validation rows are given",
+        "trees": own_loss and given.get("trees") and "for a method with its own loss",
     }
     refuse_unused(given, conflicts)
     design, plan = (
         {f.name: given[f.name] for f in fields(c) if f.name in given} for c in (Design, Plan)
     )
+    plan |= {"trees": False} if own_loss else {}
     usual = EFFORTS[given.get("effort", "normal")]
     return replace(usual[0], **design), replace(usual[1], **plan)
 

@@ -42,7 +42,7 @@ def given_values(settings: Mapping[str, Any], **choices: Collection[str]) -> dic
             given[name] = int(value)
         elif name in ("expert_sizes", "tower_sizes"):
             given[name] = _sizes(name, value)
-        elif name in ("fine_tune", "verbatim_labels") and value not in (True, False):
+        elif name in ("fine_tune", "trees", "verbatim_labels") and value not in (True, False):
             raise InputError(f"{name} is {value!r}; give True or False.")
         elif name in ("position", "device", "time", "group") and not isinstance(value, str):
             raise InputError(f"{name} is of type {type(value).__name__}; give a column's name.")

@@ -23,6 +23,7 @@ class Plan:
     batch_size: int | None = None
     learning_rate: float = 5e-3
     ensemble: int = 1
+    trees: bool = False
     seed: int = 0
     usual_epochs: float = 6
     most_epochs: float = 16
@@ -32,7 +33,7 @@ EFFORTS = {
     "quick": (Design(), Plan()),
     "normal": (
         Design(shared_size=128, tower_sizes=(32,), waves=8),
-        Plan(ensemble=4, usual_epochs=12, most_epochs=40),
+        Plan(ensemble=4, trees=True, usual_epochs=12, most_epochs=40),
     ),
 }
 
@@ -56,5 +57,6 @@ def make_schedule(plan: Plan, rows: int) -> tuple[Schedule, int]:
         weight_decay=0.1,
         average_from=0.0,
         average_power=3.0,
+        steps_per_call=25 if size <= 512 else 10,
     )
     return schedule, size

@@ -1,7 +1,7 @@
 """A fitted multi-task network with its featurizer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from lsl_jax.models.mmoe import Mixed
 from lsl_jax.recipes.multitask.early_stopping import Snapshot
 from lsl_jax.recipes.multitask.featurizer import Featurizer
 from lsl_jax.recipes.multitask.networks import Design, build_ranker, expert_names
+from lsl_jax.recipes.multitask.trees import Trees
 from lsl_jax.recipes.prediction import Arrays, Predictor, over_rows
 from lsl_jax.training.devices import make_mesh, replicate
 
@@ -30,6 +31,8 @@ class MultiTaskPredictor(Predictor):
     featurizer: Featurizer
     snapshots: list[Snapshot]
     offsets: list[np.ndarray]
+    trees: dict[str, Trees] = field(default_factory=dict)
+    """By task, for those that have any."""
 
     @property
     def members(self) -> int:
@@ -51,7 +54,7 @@ class MultiTaskPredictor(Predictor):
 
     def apply(self, params: Params, arrays: Arrays) -> dict[str, Any]:
         """Each task's `[rows, outputs]` probabilities or amounts."""
-        return self._predictions(self._blend(params, arrays))
+        return self._predictions(self.blend(arrays, params))
 
     def in_float32(self) -> Self:
         encoder = self.featurizer.encoder and replace(self.featurizer.encoder, precision="float32")
@@ -63,15 +66,20 @@ class MultiTaskPredictor(Predictor):
         labels = xp.zeros((dense.shape[0], len(self.tasks)), dtype=xp.float32)
         return {"inputs": inputs, "labels": labels, "known": labels > 0}
 
-    def _blend(self, params: Params, arrays: Arrays) -> Mixed:
-        """Each task's logits and gates, from its own snapshots."""
-        parts = []
+    def blend(self, arrays: Arrays, params: Params | None = None) -> Mixed:
+        """Each task's logits and gates, from its own snapshots and trees."""
+        parts, params = [], params or self.params
         for network, (_, factors, _) in zip(params["networks"], self.snapshots, strict=True):
             constants = network, {"offsets": params["offsets"]}
             mixed, _ = over_rows(self.method.score, constants, arrays, self._unlabeled)
             logits = tuple(x * factor for x, factor in zip(mixed.logits, factors, strict=True))
             parts.append(Mixed(logits, mixed.gates * factors[:, None]))
-        return jax.tree.map(lambda *xs: sum(xs), *parts)
+        mixed = jax.tree.map(lambda *xs: sum(xs), *parts)
+        logits = tuple(
+            self.trees[task.name].blended(x, arrays) if task.name in self.trees else x
+            for task, x in zip(self.tasks, mixed.logits, strict=True)
+        )
+        return Mixed(logits, mixed.gates)
 
     def _predictions(self, mixed: Mixed) -> dict[str, Any]:
         pairs = zip(self.tasks, mixed.logits, strict=True)
@@ -81,7 +89,7 @@ class MultiTaskPredictor(Predictor):
 
     def with_gates(self, parts: Iterable[Arrays]) -> tuple[list[np.ndarray], pd.DataFrame]:
         """As `apply` for some parts' rows, in the order of `tasks`; and their mean gate weights."""
-        blends = [self._blend(self.params, arrays) for arrays in parts]
+        blends = [self.blend(arrays) for arrays in parts]
         if not blends:
             return [np.zeros((0, task.outputs)) for task in self.tasks], pd.DataFrame()
         mixed = jax.tree.map(lambda *xs: np.concatenate(xs), *blends)

@@ -11,6 +11,7 @@ from lsl_jax.methods.base import Params
 from lsl_jax.recipes.multitask.networks import roomy
 from lsl_jax.recipes.multitask.plan import Plan
 from lsl_jax.recipes.multitask.predictor import MultiTaskPredictor
+from lsl_jax.recipes.multitask.trees import CODES, Trees
 
 _SHARE_OF_STEPS, _SHARE_OF_RATE, _EPOCHS = 0.125, 0.2, 2
 
@@ -58,6 +59,16 @@ def first_members(old: MultiTaskPredictor, features: TableFeatures) -> list[Para
         )
         members.append(jax.tree.map_with_path(grown, mean))
     return members
+
+
+def kept_trees(old: MultiTaskPredictor, features: TableFeatures) -> dict[str, Trees]:
+    """The same trees, to which a new category is a rare one."""
+    sources = _sources(old.featurizer.features, features)
+    rows = {name: sources["attributes" if other else "own"] for name, other in CODES.items()}
+    return {
+        task: replace(trees, means={name: x[rows[name]] for name, x in trees.means.items()})
+        for task, trees in old.trees.items()
+    }
 
 
 def shortened(plan: Plan, first: dict[str, Any], rows: int) -> Plan:
