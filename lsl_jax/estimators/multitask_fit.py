@@ -147,7 +147,7 @@ def fit_ranker(
         jobs = {names[k]: Boosting(judge, checking, np.asarray(x), k, plan.seed) for k, x in logits}
         if earlier:
             kept = kept_trees(earlier[0], encoders.features)
-            trees = checked = {name: jobs[name].weighed(x, margin=2) for name, x in kept.items()}
+            trees = checked = {name: jobs[name].weighed(x) for name, x in kept.items()}
         else:
             trees, checked = grow_trees(list(jobs.values()), batch, scouting)
         judge = replace(judge, trees=checked)

@@ -13,6 +13,7 @@ from lsl_jax.data.tables.rates import rate_tasks
 from lsl_jax.data.targets.tasks import Task
 from lsl_jax.methods.base import Batch
 from lsl_jax.methods.multitask import amount_loss
+from lsl_jax.recipes.multitask.early_stopping import block_means, is_clear
 from lsl_jax.recipes.multitask.fit import take
 from lsl_jax.recipes.multitask.predictor import MultiTaskPredictor
 from lsl_jax.recipes.multitask.trees import CODES, Trees, on_grid, tree_inputs
@@ -21,7 +22,8 @@ from lsl_jax.training.progress import track
 _FEWEST_LABELS, _FEWEST_TO_JUDGE, _MOST_CLASSES = 1000, 100, 10
 _MOST_LABELS = 1_500_000
 """Over all tasks, and counted once for each class of a multiclass one."""
-_WEIGHTS = np.linspace(0, 0.75, 7)
+_WEIGHTS = np.linspace(0, 0.5, 5)
+"""Validation flatters the trees, as it sets them against one network and picks their rounds."""
 _PRIOR_ROWS = 20
 _GROWTH = {"max_depth": 6, "max_features": 0.5, "l2_regularization": 5, "n_iter_no_change": 20}
 _MOST_ROUNDS = 1000
@@ -126,17 +128,17 @@ class Boosting:
         model.fit(*data, X_val=table(stop), y_val=stop.labels, sample_weight_val=stop.weights)
         return Trees.of(model, 1 + int(model.validation_score_[1:].argmax()), used, means)
 
-    def weighed(self, trees: Trees, margin: float = 0.0) -> Trees:
-        """With the best weight on the validation rows, if it gains `margin` standard errors."""
-        if not len((rows := self._labeled(self.validation)).labels):
+    def weighed(self, trees: Trees) -> Trees:
+        """With the best weight on the validation rows, if it is clearly better than their own."""
+        if len((rows := self._labeled(self.validation)).labels) < 2:
             return trees
         network, own = self.logits[rows.places], trees.logits(rows.inputs)
         before, *losses = (
             _losses(self.task, network + x * (own - network), rows)
             for x in (trees.weight, *_WEIGHTS)
         )
-        gains = before - losses[best := np.sum(losses, axis=1).argmin()]
-        clear = gains.sum() > margin * np.linalg.norm(gains)
+        best = np.sum(losses, axis=1).argmin()
+        clear = is_clear(block_means(before - losses[best]))
         return replace(trees, weight=float(_WEIGHTS[best])) if clear else trees
 
     def fit(self, training: Batch, scouting: Batch | None) -> tuple[Trees, Trees] | None:

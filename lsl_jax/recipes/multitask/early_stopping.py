@@ -21,11 +21,26 @@ class Snapshot(NamedTuple):
     """The mean step of the rounds that it averages."""
 
 
+def block_means(losses: np.ndarray) -> np.ndarray:
+    """`[..., rows]` as `[..., blocks]`, since neighboring rows may err together."""
+    blocks = np.array_split(losses, min(_BLOCKS, losses.shape[-1]), axis=-1)
+    return np.stack([block.mean(axis=-1) for block in blocks], axis=-1)
+
+
+def _standard_errors(gaps: np.ndarray) -> np.ndarray:
+    return gaps.std(axis=-1, ddof=1) / np.sqrt(gaps.shape[-1])
+
+
+def is_clear(gaps: np.ndarray) -> bool:
+    """Whether a t-test finds the blocks' mean gap above 0."""
+    return bool(gaps.mean() > _standard_errors(gaps) * stdtrit(len(gaps) - 1, _CONFIDENCE))
+
+
 class BestRounds:
     """Gives each task the weights of the last round, unless an earlier one is clearly better.
 
     With few validation labels the best round is mostly luck, and the last one the safer choice.
-    "Clearly" is by a paired t-test over blocks of rows, since neighboring rows may err together.
+    "Clearly" is by a paired t-test over blocks of rows.
     The task then gets the mean weights of its best round and its neighbors within a standard error.
     """
 
@@ -38,11 +53,10 @@ class BestRounds:
         if known.sum() < 2:
             return (len(self._rounds) - 1,)
         losses = np.array([losses[known, task] for _, _, losses in self._rounds], np.float64)
-        blocks = np.array_split(losses, count := min(_BLOCKS, known.sum()), axis=1)
-        losses = np.stack([block.mean(axis=1) for block in blocks], axis=1)
+        losses = block_means(losses)
         gaps = losses - losses[losses.mean(axis=1).argmin()]
-        means, errors = gaps.mean(axis=1), gaps.std(axis=1, ddof=1) / np.sqrt(count)
-        if means[-1] <= errors[-1] * stdtrit(count - 1, _CONFIDENCE):
+        means, errors = gaps.mean(axis=1), _standard_errors(gaps)
+        if not is_clear(gaps[-1]):
             return (len(self._rounds) - 1,)
         close, runs = means <= errors, np.cumsum(means > errors)  # Distant weights do not average.
         return tuple(np.flatnonzero(close & (runs == runs[means.argmin()])))

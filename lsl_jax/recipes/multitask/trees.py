@@ -66,7 +66,7 @@ class Trees:
         rights = np.where(leaves, np.arange(len(nodes)), nodes["right"] + np.repeat(roots, sizes))
         nodes["value"] += np.repeat(np.pad(first, (0, len(trees) - len(first))), sizes)
         return cls(
-            weight=0.0,
+            weight=0.5,
             means=means,
             depth=int(nodes["depth"].max()),
             roots=roots.reshape(-1, len(first)),
