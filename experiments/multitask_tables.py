@@ -1,7 +1,7 @@
 """`MultiTaskModel` on public tables: fit on train, stopped on valid, scored on test.
 
-census     every method, on the MMoE paper's groups of tasks and on all three tasks
-sparse     with only a share of the income labels
+census     the default on all three tasks; each network's quick fit on the MMoE paper's groups
+sparse     quick fits with only a share of the income labels
 kuairand   eight tasks of a video log
 ordinary   five fully labeled tables, next week's bike demand, and Census with few labels
 next-day   a day of KuaiRand, from a warm start and from a new fit
@@ -101,11 +101,11 @@ EXPERIMENTS = {
     "census": _experiment(
         "census",
         grid(method=["mmoe"], group=["all"], seed=[0])
-        + grid(method=METHODS, group=data.CENSUS_GROUPS, seed=[0]),
+        + grid(method=QUICK, group=data.CENSUS_GROUPS, seed=[0]),
         census,
     ),
     "sparse": _experiment(
-        "sparse", data.sparse_cells(["mmoe", "single-task"]), sparse, draw_pictures=draw_sparse
+        "sparse", data.sparse_cells([QUICK[0], QUICK[-1]]), sparse, draw_pictures=draw_sparse
     ),
     "kuairand": _experiment(
         "kuairand",

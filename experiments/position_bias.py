@@ -18,7 +18,8 @@ def measure(model, draw, seed):
         columns["position"] = "ignore"
     ranker = MultiTaskModel(
         columns=columns, engagement=TASKS[:2], satisfaction=TASKS[2:], group="query", seed=seed
-    ).set_params(**settings, allow_leaks=["video_id"])  # It fairly predicts the watch time.
+    ).set_params(**settings, effort="quick")
+    ranker.set_params(allow_leaks=["video_id"])  # It fairly predicts the watch time.
     ranker.fit(train.drop(columns=[*TASKS, "appeal"]), train[TASKS])
     ranked = ranker.rank(test.assign(position=1), {"click": 1}, by="query")
     true_rank = ranked.groupby("query").appeal.rank(ascending=False, method="first")
