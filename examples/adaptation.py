@@ -44,11 +44,12 @@ print("\nClass priors:")
 priors = pd.DataFrame(shift["class_shares"], model.classes_)
 print(priors.assign(true=pd.Series(target_labels).value_counts(normalize=True)).round(2))
 
-# %% Where a column has drifted too, the default finds no evidence to adapt on. Known priors help.
+# %% Later the scale reads high too. The other columns still agree on how common faults are.
 later, later_labels = factory(fault_rate=0.5, scale_error=10)
-for prior in (None, {"faulty": 0.5, "sound": 0.5}):
-    drifted = DomainAdaptiveClassifier(class_prior=prior).fit(source, source_labels, target=later)
-    print(f"Drifted, with class_prior={prior}: {drifted.score(later, later_labels):.0%}")
+print()
+for method in ("source-only", "auto"):
+    drifted = DomainAdaptiveClassifier(method=method).fit(source, source_labels, target=later)
+    print(f"Drifted, with {method}: {drifted.score(later, later_labels):.0%}")
 
 # %% Save, load and predict.
 with TemporaryDirectory() as folder:

@@ -27,8 +27,8 @@ from lsl_jax import DomainAdaptiveClassifier, DomainAdaptiveRegressor
 METHODS = ["source-only", "reweight", "self-train", "auto", "dann", "dann+reweight", "cdan"]
 NO_REVERSAL = {"method": "dann", "reversal": 0}
 """DANN's network, with an adversary that it ignores."""
-CHECKED_DRAWS = range(15, 18)
-"""The earlier ones served to develop `auto`."""
+CHECKED_DRAWS = range(200, 205)
+"""Earlier ones served to develop `auto`."""
 TUNED_PAIRS = grid(data=["fakenews"], source=["politifact"], target=["gossipcop", "covid"])
 
 
@@ -89,10 +89,10 @@ EXPERIMENTS = {
     "made": Experiment(
         "made_shifts",
         grid(shape=SHAPES, draw=CHECKED_DRAWS, shift=SHIFTS, method=["source-only", "auto"])
-        + grid(shape=["long"], draw=CHECKED_DRAWS, shift=SHIFTS, method=["dann"]),
+        + grid(shape=["long"], draw=CHECKED_DRAWS[:3], shift=SHIFTS, method=["dann"]),
         measure_made,
         ["score"],
-        choices={"method": METHODS, "draw": range(100)},
+        choices={"method": METHODS, "draw": range(1000)},
         estimator=DomainAdaptiveClassifier,
     ),
     "frozen": _experiment(pair_cells(DOMAINS), [*METHODS, "no-reversal"]),

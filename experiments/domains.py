@@ -8,18 +8,22 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score
 from experiments.sources import data_files
 
 _AMAZON = ["books", "dvd", "electronics", "kitchen"]
+_NEWS = ["amt", "celebrity", "covid", "gossipcop", "politifact"]
 DOMAINS = {
     "amazon": _AMAZON,
     "amazon_skewed": _AMAZON,
-    "fakenews": ["amt", "celebrity", "covid", "gossipcop", "politifact"],
+    "fakenews": _NEWS,
+    "fakenews_skewed": _NEWS,
     "liar": ["economy", "education", "elections", "health", "immigration", "taxes_budget"],
     "office_caltech_surf": ["amazon", "caltech", "dslr", "webcam"],
     "heart": ["cleveland", "hungarian", "switzerland", "va"],
 }
 TABLES = ["office_caltech_surf", "heart"]
 TEXTS = [data for data in DOMAINS if data not in TABLES]
-BY_F1 = ["fakenews", "heart"]
+BY_F1 = ["fakenews", "fakenews_skewed", "heart"]
 MOST_TEXTS = 2000
+_SKEWS = {"amazon_skewed": ("positive", 4), "fakenews_skewed": ("fake", 9)}
+"""The class of which the target keeps one row for so many others."""
 _RENTALS = ["yr", "dteday", "casual", "registered", "cnt", "busy", "split_random"]
 _PRICES = ["median_house_value", "dear"]
 # name: (the two parts of one table, its label column, the columns that would give that away)
@@ -66,9 +70,9 @@ def load_pair(data, source, target):
     tables = [pd.read_csv(file, keep_default_na=data in TABLES) for file in files]
     if data in TEXTS:  # The files are in random order.
         tables = [table[:MOST_TEXTS] for table in tables]
-    if data.endswith("_skewed"):  # One positive review for every four negative ones.
-        positive = tables[1].label == "positive"
-        tables[1] = tables[1][~positive | (positive.cumsum() <= (~positive).sum() // 4)]
+    if data in _SKEWS:
+        rare, others = tables[1].label == _SKEWS[data][0], _SKEWS[data][1]
+        tables[1] = tables[1][~rare | (rare.cumsum() <= (~rare).sum() // others)]
     return [part for table in tables for part in (table.drop(columns="label"), table.label)]
 
 

@@ -1,11 +1,12 @@
 """Made pairs of domains, whose kind of shift is known."""
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
-SHAPES = {"long": (10, 2000), "small": (12, 250), "wide": (300, 500)}
+SHAPES = {"long": (10, 2000), "small": (12, 250), "wide": (300, 500), "narrow": (4, 600)}
 """The columns, and the source's rows."""
 SHIFTS = ["none", "priors", "inputs", "drift", "inputs+priors", "drift+priors"]
+SHIFTS += ["offsets", "offsets+priors", "causes"]
 TARGET_ROWS, _POOL, _FACTORS = 1000, 8, 12
 
 
@@ -18,6 +19,9 @@ def made_pair(shape, shift, draw):
     priors   The target has other class priors, and each class looks as it did.
     inputs   The target's rows are picked by their columns alone, so `P(y | x)` is as it was.
     drift    The target's columns are mixed another way and moved, and the labels move with them.
+    offsets  A fifth of the columns read high or low, as from a new instrument.
+    causes   Those columns have truly moved, so `P(y | x)` is as it was. No fit can tell it from
+             `offsets`.
     """
     rng, (columns, rows) = np.random.default_rng([draw, SHIFTS.index(shift)]), SHAPES[shape]
     classes, apart, strength = rng.choice([2, 2, 3, 6]), rng.uniform(0.2, 0.8), rng.uniform(0.2, 1)
@@ -41,4 +45,14 @@ def made_pair(shape, shift, draw):
     tilt = target @ rng.normal(size=_FACTORS).dot(mixing)
     chances = softmax(("inputs" in shift) * 2 * strength * tilt / tilt.std())
     picked = rng.choice(len(truth), TARGET_ROWS, replace=False, p=chances)
-    return source, labels, target[picked], truth[picked]
+    target, truth = target[picked], truth[picked]
+    if "offsets" in shift or shift == "causes":
+        moved = rng.choice(columns, round(columns / 5), replace=False)
+        target[:, moved] += (0.5 + strength) * rng.choice([-1, 1], len(moved)) * source.std()
+    if shift == "causes":
+        means = centers @ mixing
+        slopes = means @ np.linalg.inv(mixing.T @ mixing + noise**2 * np.eye(columns))
+        clusters = np.tensordot(target, slopes, (1, 2)) - (slopes * means).sum(axis=2) / 2
+        logits = logsumexp(clusters, axis=2) + np.log(priors)
+        truth = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return source, labels, target, truth

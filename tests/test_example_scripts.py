@@ -45,8 +45,8 @@ def test_adaptation_beats_the_source_model_and_finds_more_faults(run):
     output = run("adaptation")
     source_only, adapted = numbers("Accuracy", output)
     assert adapted > source_only + 2
-    default, informed = numbers("Drifted", output)
-    assert informed > default + 4
+    source_only, adapted = numbers("Drifted", output)
+    assert adapted > source_only + 4
     [priors] = re.findall(r"^faulty +(.*)", output, re.MULTILINE)
     source, estimated, _, true = map(float, priors.split())
     assert abs(estimated - true) < abs(source - true) / 2

@@ -15,6 +15,7 @@ TITLES = {
     "amazon": "Amazon",
     "amazon_skewed": "Amazon, target 20% positive",
     "fakenews": "Fake news",
+    "fakenews_skewed": "Fake news, target 10% fake",
     "liar": "LIAR",
     "office_caltech_surf": "Office-Caltech SURF",
     "heart": "Heart",

@@ -56,11 +56,12 @@ def _curved(view: np.ndarray) -> Views:
     }
 
 
-def find_overlap(views: Views, is_target: np.ndarray) -> Overlap:
+def find_overlap(views: Views, is_target: np.ndarray, weights: np.ndarray | None = None) -> Overlap:
     columns = views.get("columns")
     if isinstance(columns, np.ndarray) and columns.shape[1] <= _FEW_COLUMNS:
         views = {name: x for name, x in views.items() if name != "columns"} | _curved(columns)
-    logits = cross_fit(views, is_target.astype(int), np.ones(len(is_target))).logits
+    weights = np.ones(len(is_target)) if weights is None else weights
+    logits = cross_fit(views, is_target.astype(int), weights).logits
     return Overlap(logits[:, 1] - logits[:, 0], is_target)
 
 

@@ -96,10 +96,13 @@ def fit_mixture(
     return Mixture(kernel, bias - center @ kernel, found, memberships)
 
 
-def separation(scores: np.ndarray, mixture: Mixture, targets: np.ndarray) -> float:
+def separation(
+    scores: np.ndarray, mixture: Mixture, targets: np.ndarray, pool_rows: float = _POOL_ROWS
+) -> float:
     """The log-likelihood of a pool's scores under the mixture, less that under a single Gaussian.
 
-    It compares fits whose scores differ. The labels' log-likelihood is added.
+    It compares fits whose scores differ. The pool counts as `pool_rows` of each class, and the
+    labels' log-likelihood is added.
     """
     (labeled, classes), members = targets.shape, mixture.memberships[len(targets) :]
     pool, priors = scores[labeled:] - scores[labeled:].mean(axis=0), members.mean(axis=0) + 1e-9
@@ -109,7 +112,7 @@ def separation(scores: np.ndarray, mixture: Mixture, targets: np.ndarray) -> flo
     gain = (logs[0] - logs[1]) / 2 - entr(priors).sum() + entr(members).sum() / len(pool)
     chances = softmax(scores[:labeled] @ mixture.kernel + mixture.bias, axis=1)
     labels = (targets * np.log((1 - LABEL_NOISE) * chances + LABEL_NOISE / classes)).sum()
-    return float(gain * _POOL_ROWS * classes + labels)
+    return float(gain * pool_rows * classes + labels)
 
 
 def label_priors(targets: np.ndarray) -> np.ndarray:

@@ -49,6 +49,7 @@ def shift_facts(shift: Values, summary: Values) -> Values:
         "source_accuracy": "Accuracy on held-out source rows",
         "source_rmse": "RMSE on held-out source rows",
         "kept_source_model": "The source's model was kept, as",
+        "class_shares_basis": "The target's class shares are",
     }
     facts, sources = named(shift | summary, names), shift["auc_by_source"]
     return facts | {
@@ -60,7 +61,7 @@ def outcomes_section(shift: Values, classes: list[Any]) -> Section:
     if "amounts" in shift:
         text = "In the source, and as the model predicts for the target."
         return Section("Amounts", text, table=shift["amounts"])
-    text = "In the source; as estimated for the target; and as the model predicts there."
+    text = "In the source; in the target, on the basis stated above; and as predicted there."
     table = pd.DataFrame(shift["class_shares"], classes).to_dict("index")
     return Section("Class shares", text, table=table)
 

@@ -91,8 +91,45 @@ def test_auto_finds_new_class_shares_though_a_network_holds_out_few_rows():
 
 def test_a_model_near_chance_does_not_take_moved_inputs_for_new_class_shares():
     rows, labels, target, _ = made_pair("small", "inputs", 12)
-    shares = DomainAdaptiveClassifier().fit(rows, labels, target).shift_["class_shares"]
-    np.testing.assert_allclose(shares["estimated"], shares["source"], atol=0.01)
+    plain, model = (
+        DomainAdaptiveClassifier(method=method).fit(rows, labels, target)
+        for method in ("source-only", "auto")
+    )
+    np.testing.assert_array_equal(model.predict_proba(target), plain.predict_proba(target))
+
+
+def test_the_targets_class_shares_are_estimated_also_where_auto_changes_nothing():
+    rng = np.random.default_rng(0)
+    source, target = (rng.normal([mean, 0], size=(400, 2)) for mean in (0, 1.5))
+    labels, truth = (x.sum(1) + rng.normal(size=400) > 0 for x in (source, target))
+    shift = DomainAdaptiveClassifier().fit(source, labels, target).shift_
+    assert "mean prediction" in shift["class_shares_basis"]
+    assert truth.mean() > labels.mean() + 0.25
+    assert shift["class_shares"]["estimated"][1] == pytest.approx(truth.mean(), abs=0.05)
+
+
+def test_auto_corrects_new_class_shares_together_with_columns_that_read_high():
+    rows, labels, *target = made_pair("long", "offsets+priors", 3)
+    model = DomainAdaptiveClassifier().fit(rows, labels, target[0])
+    shares = np.bincount(target[1]) / len(target[1])
+    np.testing.assert_allclose(model.shift_["class_shares"]["estimated"], shares, atol=0.08)
+    assert model.score(*target) > accuracy("source-only", (rows, labels), target) + 0.1
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("wide", "drift+priors", 15),  # The target's classes are uneven, and form no clusters.
+        ("wide", "drift+priors", 53),
+        ("wide", "inputs", 4),  # The rows have moved nearly as new priors would move them.
+        ("small", "drift", 8),
+        ("narrow", "causes", 2),
+    ],
+)
+def test_auto_does_no_harm_on_shifts_that_invite_it(pair):
+    rows, labels, *target = made_pair(*pair)
+    plain, adapted = (accuracy(name, (rows, labels), target) for name in ("source-only", "auto"))
+    assert adapted > plain - 0.01
 
 
 def test_given_class_shares_are_met():

@@ -57,6 +57,20 @@ def test_an_adversary_removes_a_shortcut_to_the_amount():
     assert abs(dann - truth).mean() < abs(plain - truth).mean() / 4
 
 
+@pytest.mark.slow
+def test_the_default_leans_on_the_plane_where_the_networks_extrapolate():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2, 1000, 3))
+    rows[1, :, :2] += 5
+    amounts, truth = rows[..., 2] + np.sin(4 * rows[..., :2]).sum(axis=2) / 2
+    source, target = map(pd.DataFrame, rows)
+    plain, adapted = (
+        DomainAdaptiveRegressor(method=method).fit(source, amounts, target).score(target, truth)
+        for method in ("source-only", "auto")
+    )
+    assert adapted > plain + 0.02
+
+
 def test_texts_get_an_amount(tiny_encoder):
     (texts, labels), (others, truth) = make_texts(20), make_texts(20, seed=1)
     amounts, truth = (

@@ -111,7 +111,7 @@ def test_an_ensembles_graph_has_each_link(tmp_path):
 @pytest.mark.parametrize(("wide", "binned"), [(False, True), (True, False)])
 @pytest.mark.slow
 def test_an_adapted_graph_reads_raw_columns(wide, binned, tmp_path, monkeypatch):
-    monkeypatch.setattr("lsl_jax.recipes.adapt.fit._ROWS_FOR_BINS", 0 if binned else np.inf)
+    monkeypatch.setattr("lsl_jax.recipes.adapt.stages._ROWS_FOR_BINS", 0 if binned else np.inf)
     rows = TRAIN.drop(columns=[*TASKS, "review", *["shop_id"] * (not wide)])
     if wide:
         rows = pd.concat([rows, rows.assign(age=rows.age + 1)])

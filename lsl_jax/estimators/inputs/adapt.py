@@ -16,7 +16,7 @@ from lsl_jax.estimators.inputs.domains import joined, label_columns, without_lab
 from lsl_jax.estimators.inputs.labels import as_classes, as_labels, warn_of_clashes
 from lsl_jax.estimators.inputs.rows import Values, as_values, first_rows, take_values
 from lsl_jax.estimators.inputs.texts import as_column, as_texts
-from lsl_jax.recipes.adapt.fit import TARGET, Problem
+from lsl_jax.recipes.adapt.problem import TARGET, Problem
 
 MOST_TARGET_ROWS = 20_000
 _MOST_SOURCES = 100

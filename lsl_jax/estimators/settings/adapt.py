@@ -13,8 +13,10 @@ from lsl_jax.estimators.settings.values import given_values, refuse_unused
 from lsl_jax.methods.adaptation import Adaptation
 from lsl_jax.methods.dann import CDAN
 from lsl_jax.methods.hyperparameters import check_inherited
-from lsl_jax.recipes.adapt.fit import ADVERSARIAL, EFFORTS, METHODS, ROWS_FOR_A_NETWORK, Choices
+from lsl_jax.recipes.adapt.fit import ADVERSARIAL, EFFORTS, METHODS
 from lsl_jax.recipes.adapt.networks import TrainingPlan
+from lsl_jax.recipes.adapt.problem import Choices
+from lsl_jax.recipes.adapt.stages import ROWS_FOR_A_NETWORK
 
 _ROWS_PER_COLUMN = 5
 """With fewer, a perceptron only memorizes the source."""

@@ -11,8 +11,8 @@ from lsl_jax.data.tables.matrices import Matrix
 from lsl_jax.linear.density_ratios import effective_size
 from lsl_jax.linear.heads import blend, logistic, take
 from lsl_jax.linear.ridge import cross_fit_amounts
-from lsl_jax.recipes.adapt.fit import ALIKE, TARGET, Adapted, Problem
-from lsl_jax.recipes.adapt.rule import APART
+from lsl_jax.recipes.adapt.evidence import ALIKE, APART, CLEAR
+from lsl_jax.recipes.adapt.problem import TARGET, Adapted, Estimate, Problem
 from lsl_jax.recipes.maps import plane
 
 _DIFFERENCES, _POINTS = 12, 300
@@ -29,8 +29,8 @@ VERDICTS = {
         "the result on a few labeled target rows."
     ),
     "too far apart": (
-        "The domains are too far apart to trust the result, which is more often than not well "
-        "below the source's score. Label a few dozen target rows, and evaluate on them."
+        "The domains are too far apart to trust the result, which is well below the source's "
+        "score about half the time. Label a few dozen target rows, and evaluate on them."
     ),
     "realigned": (
         "The domains were aligned in a way that changed many predictions. That is how an adversary "
@@ -39,7 +39,7 @@ VERDICTS = {
     ),
 }
 ALARMING = ("too far apart", "realigned")
-_MANY_CHANGED, _CLEAR = 0.1, 0.8
+_MANY_CHANGED = 0.1
 
 
 def _trained_views(adapted: Adapted) -> tuple[str, ...]:
@@ -55,12 +55,12 @@ def _changed(problem: Problem, adapted: Adapted) -> float:
     views = {name: view for name, view in adapted.views.items() if name not in trained}
     known, weights = take(views, problem.labeled), problem.weights()
     ours = adapted.heads(adapted.views)
-    if adapted.priors is None:
+    if adapted.outcome is None:
         plain = cross_fit_amounts(known, problem.labels, weights).heads(views)
         changes = np.square(ours - plain)[:, 0] / problem.labels.var()
     else:
         heads = [logistic(name, x, problem.labels, weights, 3.0) for name, x in known.items()]
-        plain = blend(heads, np.ones(len(heads)))(views) + np.log(adapted.priors)
+        plain = blend(heads, np.ones(len(heads)))(views) + np.log(adapted.outcome.priors)
         changes = ours.argmax(1) != plain.argmax(1)
     return float(changes[problem.unlabeled].mean() - changes[problem.labeled].mean())
 
@@ -72,7 +72,7 @@ def _verdict(problem: Problem, adapted: Adapted) -> str:
         return "realigned"
     if auc < APART:
         return "alike" if auc < ALIKE else "overlapping"
-    clear = adapted.findings.get("target_confidence", 0) > _CLEAR
+    clear = adapted.findings.get("target_confidence", 0) > CLEAR
     return "apart" if clear and "words" in adapted.views and not aligned else "too far apart"
 
 
@@ -143,17 +143,20 @@ def shift_report(problem: Problem, adapted: Adapted, sources: list[str]) -> dict
     overlap, logits = adapted.overlap, adapted.heads(take(adapted.views, problem.unlabeled))
     source = problem.labels[~problem.is_target[problem.labeled]]
     verdict, outcomes = _verdict(problem, adapted), dict[str, Any]()
-    if adapted.priors is None:
+    if (outcome := adapted.outcome) is None:
         predicted = logits if adapted.floor is None else logits.clip(min=adapted.floor)
         outcomes["amounts"] = {
             name: {"mean": float(x.mean()), "deviation": float(x.std())}
             for name, x in {"source": source, "predicted": predicted}.items()
         }
     else:
+        predicted = softmax(logits, axis=1).mean(axis=0)
+        estimate = outcome.estimate or Estimate(predicted, "estimated as the mean prediction")
+        outcomes["class_shares_basis"] = estimate.basis
         outcomes["class_shares"] = {
             "source": (np.bincount(source, minlength=problem.classes) / len(source)).tolist(),
-            "estimated": adapted.priors.tolist(),
-            "predicted": softmax(logits, axis=1).mean(axis=0).tolist(),
+            "estimated": estimate.shares.tolist(),
+            "predicted": predicted.tolist(),
         }
     return outcomes | {
         "verdict": verdict,
