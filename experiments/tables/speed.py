@@ -53,7 +53,7 @@ def beside_peers():
     peer = "sentence-transformers", "sentence_transformers_texts_per_s"
     rows |= facts(texts, race("The encoder, `{data}`", "encoder_texts_per_s", *peer, rate))
     for title, side in ONNX_RACES.items():
-        title, peer = f"{title}, `{{data}}`, JAX {{jax}}", "ONNX Runtime in int8"
+        title, peer = f"{title}, `{{data}}`, beside ONNX", "ONNX Runtime in int8"
         line = race(title, f"{side}_texts_per_s", peer, "onnx_texts_per_s", rate)
         rows |= facts(committed("encoder_speed"), line)
     line = race("PCM step, {texts_per_step:.0f} texts", "ours_ms", "PyTorch", "torch_ms", "ms")
@@ -92,7 +92,7 @@ def timed_scores():
         ),
     )
     ours = "{predict_accuracy}; in int8, {int8_predict_accuracy}"
-    line = "Prediction, `{data}`, JAX {jax}", ours, "With no text settled: {whole_accuracy}"
+    line = "Prediction, `{data}`, accuracy", ours, "With no text settled: {whole_accuracy}"
     rows |= facts(committed("encoder_speed"), line)
     peer = "LightGBM: {lightgbm_auc}; quicker, {lightgbm_quick_auc}"
     line = "Census, mean validation AUC", "{lsl_jax_normal_auc}; quick, {lsl_jax_auc}", peer
