@@ -7,12 +7,6 @@ from experiments.records import committed
 
 STEPS = {"contrastive": "`auto`'s contrastive stage", "pcm, step gate": '`pcm`, `gate="step"`'}
 STEPS["dann on texts"] = "`dann`, fine-tuning"
-ONNX_RACES = {
-    "The encoder": "encoder",
-    "The encoder in int8": "int8_encoder",
-    "Prediction": "predict",
-    "Prediction in int8": "int8_predict",
-}
 
 
 def facts(runs, *lines):
@@ -52,10 +46,6 @@ def beside_peers():
     )
     peer = "sentence-transformers", "sentence_transformers_texts_per_s"
     rows |= facts(texts, race("The encoder, `{data}`", "encoder_texts_per_s", *peer, rate))
-    for title, side in ONNX_RACES.items():
-        title, peer = f"{title}, `{{data}}`, beside ONNX", "ONNX Runtime in int8"
-        line = race(title, f"{side}_texts_per_s", peer, "onnx_texts_per_s", rate)
-        rows |= facts(committed("encoder_speed"), line)
     line = race("PCM step, {texts_per_step:.0f} texts", "ours_ms", "PyTorch", "torch_ms", "ms")
     rows |= facts(committed("pcm_step"), line)
     peer = "torch-rechub", "rechub_rows_per_s", "rows a second"
@@ -91,15 +81,24 @@ def timed_scores():
             "SetFit: {setfit_accuracy}",
         ),
     )
-    ours = "{predict_accuracy}; in int8, {int8_predict_accuracy}"
-    line = "Prediction, `{data}`, accuracy", ours, "With no text settled: {whole_accuracy}"
-    rows |= facts(committed("encoder_speed"), line)
     peer = "LightGBM: {lightgbm_auc}; quicker, {lightgbm_quick_auc}"
     line = "Census, mean validation AUC", "{lsl_jax_normal_auc}; quick, {lsl_jax_auc}", peer
     rows |= facts(committed("multitask_fit_speed"), line)
     line = "DANN, {rows:,} rows, accuracy", "{lsl_jax_accuracy:.1%}", "skada: {skada_accuracy:.1%}"
     rows |= facts(committed("dann_speed"), line)
     return facts_table("Timed fit", ["lsl_jax", "Peer"], rows)
+
+
+def beside_onnx():
+    columns = {
+        "ONNX Runtime": "{onnx_texts_per_s}",
+        "The encoder": "{encoder_texts_per_s} ({int8_encoder_texts_per_s})",
+        "`predict`": "{predict_texts_per_s} ({int8_predict_texts_per_s})",
+        "Its accuracy": "{predict_accuracy} ({int8_predict_accuracy})",
+        "With no text settled": "{whole_accuracy}",
+    }
+    rows = facts(committed("encoder_speed"), ("`{data}`", *columns.values()))
+    return facts_table("Texts a second", list(columns), rows)
 
 
 def encoder_rates():
@@ -155,6 +154,7 @@ def large_inputs():
 TABLES = {
     "speed": beside_peers,
     "timed-scores": timed_scores,
+    "onnx": beside_onnx,
     "encoder-rates": encoder_rates,
     "steps": steps,
     "requests": requests,
