@@ -1,6 +1,7 @@
 """Growing each task's trees, and choosing their share of its logits on the validation rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
@@ -121,10 +122,11 @@ class Boosting:
             return on_grid(tree_inputs(part.inputs, means)[:, used])
 
         data = table(rows), rows.labels, rows.weights
+        booster = partial(_booster, self.task, random_state=self.seed)
         if isinstance(stop, int):
-            model = _booster(self.task, max_iter=stop, early_stopping=False, random_state=self.seed)
+            model = booster(max_iter=stop, early_stopping=False)
             return Trees.of(model.fit(*data), stop, used, means)
-        model = _booster(self.task, max_iter=_MOST_ROUNDS, random_state=self.seed)
+        model = booster(max_iter=_MOST_ROUNDS, early_stopping=True)
         model.fit(*data, X_val=table(stop), y_val=stop.labels, sample_weight_val=stop.weights)
         return Trees.of(model, 1 + int(model.validation_score_[1:].argmax()), used, means)
 
