@@ -4,7 +4,6 @@ Rounds are judged on validation rows. Where those are training rows too, one mor
 scout, trains beside the members without them, and its rounds stand for theirs.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -106,27 +105,16 @@ def make_memory(offsets: list[np.ndarray], facts: dict[str, Any], weights: Any =
     }
 
 
-def _order(batch: Batch, size: int, seed: int) -> Callable[[int], np.ndarray]:
-    return shuffled_rows(np.flatnonzero(batch["known"].any(axis=1)) + 1, size, seed)
-
-
-def _padded(part: Batch, rows: np.ndarray) -> Batch:
-    """Rows count from 1, and a 0 is padding."""
-    return part | {"known": part["known"] & (rows > 0)[..., None]}
-
-
-def shuffled(batch: Batch, size: int, seed: int) -> Feed:
-    """`size` rows a step, of those that have a label. Each epoch has a new order."""
-    rows_at = _order(batch, size, seed)
-    return lambda step: _padded(take(batch, (rows := own_rows(rows_at(step))) - 1), rows)
-
-
 def _side_by_side(batches: list[Batch], size: int, seeds: list[int]) -> Feed:
-    """Each member's `shuffled` rows as `[rows, members, ...]`. Only the last batch may differ."""
-    orders = [_order(batch, size, seed) for batch, seed in zip(batches, seeds, strict=True)]
+    """`[size, members, ...]` rows a step, of those that have a label. Each epoch has a new order.
+
+    Only the last member's batch may differ from the others'.
+    """
+    labeled = (np.flatnonzero(batch["known"].any(axis=1)) + 1 for batch in batches)
+    orders = [shuffled_rows(rows, size, seed) for rows, seed in zip(labeled, seeds, strict=True)]
 
     def feed(step: int) -> Batch:
-        rows = own_rows(np.stack([rows_at(step) for rows_at in orders], axis=1))
+        rows = own_rows(np.stack([rows_at(step) for rows_at in orders], axis=1))  # 0 is padding.
 
         def taken(first: np.ndarray, last: np.ndarray) -> np.ndarray:
             part = first.take(rows - 1, axis=0)
@@ -134,9 +122,16 @@ def _side_by_side(batches: list[Batch], size: int, seeds: list[int]) -> Feed:
                 part[:, -1] = last.take(rows[:, -1] - 1, axis=0)
             return part
 
-        return _padded(jax.tree.map(taken, batches[0], batches[-1]), rows)
+        batch = jax.tree.map(taken, batches[0], batches[-1])
+        return batch | {"known": batch["known"] & (rows > 0)[..., None]}
 
     return feed
+
+
+def shuffled(batch: Batch, size: int, seed: int) -> Feed:
+    """The same for one network, without the members' axis."""
+    feed = _side_by_side([batch], size, [seed])
+    return lambda step: jax.tree.map(lambda x: x[:, 0], feed(step))
 
 
 def _mean_losses(method: MultiTask, networks: list[Params], memory: Memory, batch: Batch) -> Any:
